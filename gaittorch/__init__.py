@@ -1,0 +1,50 @@
+"""Recognise people by their walk: a GPU gait-recognition engine in PyTorch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from gaittorch import data as data
+    from gaittorch import evaluation as evaluation
+    from gaittorch import methods as methods
+    from gaittorch import models as models
+    from gaittorch import ops as ops
+    from gaittorch.data import inspect as inspect
+    from gaittorch.data import load as load
+    from gaittorch.data import pack as pack
+    from gaittorch.evaluation import demo as demo
+    from gaittorch.evaluation import doctor as doctor
+    from gaittorch.evaluation import evaluate as evaluate
+    from gaittorch.evaluation import sweep as sweep
+    from gaittorch.methods import extract as extract
+    from gaittorch.runtime.errors import GaitError as GaitError
+    from gaittorch.runtime.memory import memory_budget as memory_budget
+
+# Names resolve on first use, so that `gaittorch --help` does not wait for PyTorch to load.
+_PACKAGES = ("data", "evaluation", "methods", "models", "ops")
+_HOMES = {
+    "GaitError": "runtime.errors",
+    "demo": "evaluation",
+    "doctor": "evaluation",
+    "evaluate": "evaluation",
+    "extract": "methods",
+    "inspect": "data",
+    "load": "data",
+    "memory_budget": "runtime.memory",
+    "pack": "data",
+    "sweep": "evaluation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"gaittorch.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"gaittorch.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'gaittorch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_PACKAGES, *_HOMES, "__version__"]

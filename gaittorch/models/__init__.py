@@ -1,0 +1,7 @@
+"""Things with ``fit``. They follow scikit-learn's conventions, and know nothing of gait files."""
+
+from gaittorch.models.lda import LDA
+from gaittorch.models.pca import PCA
+from gaittorch.models.svc import SVC
+
+__all__ = ["LDA", "PCA", "SVC"]

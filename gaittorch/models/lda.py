@@ -1,0 +1,78 @@
+"""Linear discriminant analysis, as a projection."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import torch
+from sklearn.base import TransformerMixin
+
+from gaittorch.models.base import Array, Model, in_kind
+from gaittorch.ops.products import inner_products
+from gaittorch.ops.segments import segment_sum
+from gaittorch.runtime.devices import DeviceLike
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.memory import require
+
+
+class LDA(TransformerMixin, Model):
+    """Project onto the directions that best part the classes, with unit variance within them.
+
+    Args:
+        n_components: At most one fewer than the classes, which is the default.
+        shrinkage: From 0 to 1: how far to move the covariance within classes toward a multiple of
+            the identity. Without it, directions in which no class varies are left out.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        shrinkage: float = 0.0,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.device = device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Array, y: Array) -> Self:
+        samples = self._training_input(X)
+        codes = self._encode_classes(y, samples)
+        count, features = samples.shape
+        most = min(len(self.classes_) - 1, features)
+        kept = most if self.n_components is None else self.n_components
+        if not most:
+            raise InputError("LDA needs at least two classes, but y holds only one class.")
+        if not (isinstance(kept, Integral) and 1 <= kept <= most):
+            raise InputError(f"n_components must be a count from 1 to {most}, not {kept!r}.")
+        if not 0 <= self.shrinkage <= 1:
+            raise InputError(f"shrinkage must be from 0 to 1, not {self.shrinkage}.")
+        require(
+            32 * features**2 + 2 * samples.nbytes,
+            f"LDA of {features:,} features (PCA can reduce them first)",
+            samples.device,
+        )
+
+        sizes = codes.bincount()
+        self._mean = samples.mean(0)
+        means = segment_sum(samples[codes.argsort(stable=True)], sizes) / sizes[:, None]
+        spread = (samples - means[codes]).T.contiguous()
+        values, vectors = torch.linalg.eigh(inner_products(spread, spread).double() / count)
+        if values[-1] <= 0:  # One sample of each class says nothing of the spread within them.
+            values = torch.ones_like(values)
+        values = values.lerp(values.mean(), self.shrinkage)
+        real = values > values[-1] * 8 * torch.finfo(samples.dtype).eps
+        whitening = vectors * values.rsqrt().where(real, 0)
+
+        between = ((means - self._mean) * (sizes[:, None] / count).sqrt()).double() @ whitening
+        directions = torch.linalg.svd(between, full_matrices=False).Vh[:kept] @ whitening.T
+        signs = directions.gather(1, directions.abs().argmax(1, keepdim=True)).sign()
+        self._directions = (directions * signs).to(samples)
+        return self
+
+    def transform(self, X: Array) -> Array:
+        return in_kind(inner_products(self._input(X, "_mean") - self._mean, self._directions), X)

@@ -1,0 +1,67 @@
+"""A starting point for small SVM problems that is, for gait features, usually the solution.
+
+With more features than samples, two classes are separable and most samples are support vectors.
+Their dual variables then solve a linear system. The solver checks every guess by its own stopping
+rule and goes on from there, so a poor guess costs time and never changes the result.
+"""
+
+import torch
+from torch import Tensor
+
+
+def first_guess(
+    gram: Tensor, samples: Tensor, signs: Tensor, bounds: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A feasible beta for each problem, and the slope there. See ``pair_solver`` for the terms."""
+    # Problems go along the last axis, so that each step of the elimination is one vector operation.
+    rows, limits, signs = samples.T.contiguous(), bounds.T.abs().contiguous(), signs[:, None]
+    cells = rows[:, None] * len(gram) + rows
+    kernel = gram.view(-1).index_select(0, cells.flatten()).view(cells.shape)
+
+    alpha = (_unbounded_solution(kernel, signs, limits.sign()) * signs).nan_to_num_(0, 0, 0)
+    alpha = alpha.double().clamp_(min=0).mul_(limits.sign())
+    alpha /= (alpha / limits).nan_to_num_(0).amax(0).clamp_(min=1)
+    alpha = alpha.minimum(limits)
+    # The heavier class is scaled down until the two balance.
+    positive, negative = (alpha * (signs > 0)).sum(0), (alpha * (signs < 0)).sum(0)
+    beta = alpha * signs * (positive.minimum(negative) / positive.where(signs > 0, negative))
+    beta.nan_to_num_(0)
+
+    pull = torch.zeros_like(beta)
+    for row, weight in zip(kernel, beta, strict=True):
+        pull.addcmul_(row, weight)
+    better_than_zero = (beta * (signs - pull / 2)).sum(0) > 0
+    return (beta * better_than_zero).T.contiguous(), (signs - pull * better_than_zero).T.contiguous()
+
+
+def _unbounded_solution(kernel: Tensor, signs: Tensor, real: Tensor) -> Tensor:
+    """Put every sample on the margin, then release those whose alpha is negative, worst first."""
+    signs, real = signs.to(kernel), real.to(kernel)
+    # Where sum(beta) = 0, a constant added to the kernel changes nothing but makes it invertible.
+    inverse = kernel + kernel.diagonal().mean(1).abs()
+    for k in range(len(kernel)):  # Gauss-Jordan elimination, in place.
+        pivot = inverse[k, k].reciprocal().nan_to_num_(0, 0, 0).mul_(real[k])
+        column = inverse[:, k].clone()
+        inverse[:, k], inverse[k, k] = 0, 1
+        row = inverse[k] * pivot
+        inverse.addcmul_(column[:, None], row, value=-1)
+        inverse[k] = row
+    beta = (inverse * signs).sum(1)
+
+    def hold_at_zero(weights: Tensor) -> None:
+        """Add the constraint ``weights . beta = 0``."""
+        direction = (inverse * weights).sum(1)
+        scaled = (direction / (direction * weights).sum(0)).nan_to_num_(0, 0, 0)
+        beta.addcmul_(scaled, (beta * weights).sum(0), value=-1)
+        inverse.addcmul_(scaled[:, None], direction, value=-1)
+
+    hold_at_zero(real)
+    for _ in range(len(kernel) - 2):
+        wrong = (beta * -signs).clamp_(min=0).mul_(real)
+        worst = wrong.amax(0)
+        if not worst.any():
+            break
+        chosen = (wrong - worst).sign_().add_(1).mul_(worst.sign())
+        hold_at_zero(chosen)
+        real = real - chosen
+    return beta * real

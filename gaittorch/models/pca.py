@@ -1,0 +1,92 @@
+"""Principal component analysis."""
+
+from numbers import Integral, Real
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from sklearn.base import TransformerMixin
+from torch import Tensor
+
+from gaittorch.models.base import Array, Model, in_kind
+from gaittorch.models.similarity import Similarity
+from gaittorch.ops.products import inner_products
+from gaittorch.runtime.devices import DeviceLike
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.memory import require
+
+
+class PCA(TransformerMixin, Model):
+    """Exact PCA, from the covariance matrix or the Gram matrix, whichever is smaller.
+
+    Signs follow scikit-learn: the largest entry of each component is positive. A component whose
+    variance is lost in rounding is all zeros, so it never turns noise into a feature.
+
+    Args:
+        n_components: A count, or the share of variance to keep (between 0 and 1). All by default.
+        whiten: Give every component unit variance.
+
+    Attributes:
+        mean_, components_, explained_variance_, explained_variance_ratio_, n_components_:
+            As in scikit-learn, in the kind of the training data.
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        whiten: bool = False,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.device = device
+
+    def fit(self, X: Array, y: Array = None) -> Self:
+        samples = self._training_input(X)
+        count, features = samples.shape
+        if count < 2:
+            raise InputError("PCA needs at least two samples, but X has 1 sample.")
+        side = min(count, features)
+        require(
+            (4 * side**2 + 2 * samples.numel()) * samples.element_size(),
+            f"PCA of {count:,} samples with {features:,} features",
+            samples.device,
+        )
+        self._mean = samples.mean(0)
+        centred = samples - self._mean
+        by_gram = features > count
+        values, vectors = torch.linalg.eigh(
+            Similarity("linear").gram(centred if by_gram else centred.T.contiguous())
+        )
+        values = values.flip(0).clamp(min=0)
+        ratio = values / values.sum().clamp(min=torch.finfo(values.dtype).tiny)
+        kept = self.n_components_ = self._count(ratio)
+
+        components = vectors.flip(1)[:, :kept].T
+        if by_gram:
+            components = F.normalize(inner_products(components, centred.T), eps=1e-30)
+        signs = components.gather(1, components.abs().argmax(1, keepdim=True)).sign()
+        real = values[:kept] > values[0] * 8 * torch.finfo(values.dtype).eps
+        self._components = components * signs * real[:, None]
+        variance = values[:kept] / (count - 1)
+        self._scale = variance.sqrt().where(real & self.whiten, 1)
+        self.mean_, self.components_ = in_kind(self._mean, X), in_kind(self._components, X)
+        self.explained_variance_ = in_kind(variance, X)
+        self.explained_variance_ratio_ = in_kind(ratio[:kept], X)
+        return self
+
+    def transform(self, X: Array) -> Array:
+        centred = self._input(X, "_mean") - self._mean
+        return in_kind(inner_products(centred, self._components) / self._scale, X)
+
+    def _count(self, ratio: Tensor) -> int:
+        wanted = len(ratio) if self.n_components is None else self.n_components
+        if isinstance(wanted, Integral) and 1 <= wanted <= len(ratio):
+            return int(wanted)
+        if isinstance(wanted, Real) and 0 < wanted < 1:
+            return min(int((ratio.cumsum(0) <= wanted).sum()) + 1, len(ratio))
+        raise InputError(
+            f"n_components must be a count from 1 to {len(ratio)}, or a share of variance "
+            f"between 0 and 1, not {wanted!r}."
+        )

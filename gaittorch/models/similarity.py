@@ -1,0 +1,40 @@
+"""The kernel functions of kernel methods, computed in tiles."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from gaittorch.ops.products import inner_products
+from gaittorch.runtime.memory import tiles
+
+KERNEL_NAMES = ("linear", "poly", "rbf", "precomputed")
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """A kernel, with LIBSVM's names and formulas."""
+
+    kernel: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 3
+
+    def __call__(self, first: Tensor, second: Tensor) -> Tensor:
+        """The kernel of every row of ``first`` with every row of ``second``."""
+        values = inner_products(first, second)
+        if self.kernel == "poly":
+            return values.mul_(self.gamma).add_(self.coef0).pow_(self.degree)
+        if self.kernel == "rbf":
+            values.mul_(2).sub_(first.norm(dim=1)[:, None] ** 2).sub_(second.norm(dim=1) ** 2)
+            return values.clamp_(max=0).mul_(self.gamma).exp_()
+        return values
+
+    def gram(self, samples: Tensor) -> Tensor:
+        """The kernel of all samples with each other. Tiles below the diagonal are mirrored."""
+        count = len(samples)
+        gram = samples.new_empty(count, count)
+        for tile in tiles(count, count * samples.element_size(), samples.device, least=512):
+            block = self(samples[tile.start :], samples[tile])
+            gram[tile, tile.start :] = block.T
+            gram[tile.start :, tile] = block
+        return gram

@@ -1,0 +1,213 @@
+"""A one-against-one support vector classifier that solves all class pairs at once."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
+from torch import Tensor
+
+from gaittorch.models.base import Array, Classifier, check_positive, in_kind
+from gaittorch.models.pair_solver import solve_pairs
+from gaittorch.models.pair_votes import Contest
+from gaittorch.models.similarity import KERNEL_NAMES, Similarity
+from gaittorch.runtime.devices import DeviceLike
+from gaittorch.runtime.errors import InputError, check_choice
+from gaittorch.runtime.memory import require, tiles
+
+
+class SVC(Classifier):
+    """LIBSVM's C-SVC in PyTorch, built for many classes with a few samples each.
+
+    The parameters are those of ``sklearn.svm.SVC``, and so are the results, to within ``tol``.
+
+    Args:
+        kernel: ``linear``, ``poly``, ``rbf`` or ``precomputed``.
+        max_iter: The most steps for any pair, after which a ``ConvergenceWarning`` is given.
+            With -1 it is 100 for each sample of the two largest classes, and at least 20,000.
+        device: Where to compute. By default where the tensors are, and for arrays the best one.
+
+    Attributes:
+        classes_: The labels, sorted.
+        support_: Indices of the support vectors, by class.
+        n_iter_: The most steps that any pair took.
+
+    >>> SVC(kernel="linear").fit([[0.0], [1.0], [4.0]], ["a", "b", "c"]).rank([[3.5]]).tolist()
+    [['c', 'b', 'a']]
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        class_weight: dict[Any, float] | str | None = None,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        device: DeviceLike | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.class_weight = class_weight
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.device = device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def fit(self, X: Array, y: Array) -> Self:
+        self._check_parameters()
+        samples = self._training_input(X)
+        codes = self._encode_classes(y, samples)
+        count, classes = len(samples), len(self.classes_)
+        if classes < 2:
+            raise InputError("an SVM needs at least two classes, but y holds only one class.")
+        require(
+            (count * (count + 2 * classes) + classes**2) * samples.element_size(),
+            f"an SVM on {count:,} samples of {classes:,} classes",
+            samples.device,
+        )
+        self._order = codes.argsort(stable=True)
+        gram = self._gram(samples)
+        if not gram.sum(1).isfinite().all():
+            raise InputError("the kernel overflows. Scale the features, or lower gamma or degree.")
+
+        sizes = codes.bincount()
+        most_steps = max(20_000, 100 * int(sizes.topk(2).values.sum()))
+        solution = solve_pairs(
+            gram,
+            sizes,
+            self._costs(codes),
+            tolerance=self.tol,
+            most_steps=most_steps if self.max_iter == -1 else self.max_iter,
+        )
+        if solution.unfinished:
+            warnings.warn(
+                f"{solution.unfinished} class pairs had not converged after {solution.steps} "
+                "steps. Scale the features, lower C, or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self._contest = Contest(solution)
+        self.n_iter_ = solution.steps
+        self.support_ = self._order[solution.alpha.amax(0) > 0].cpu().numpy()
+        return self
+
+    def predict(self, X: Array) -> Array:
+        """The winner of the vote. Of several, the first in ``classes_``."""
+        return self._labels(self._each_tile(X, self._winners), X)
+
+    def class_scores(self, X: Array) -> Array:
+        """A continuous score for each sample and class, shape (samples, classes).
+
+        It is the class's smallest margin against any other, so it is above 0 only for a class
+        that beats them all. Where none does, the winner of the vote is raised just above the
+        rest, so that the best score is always that of ``predict``.
+        """
+        return in_kind(self._each_tile(X, self._scores), X)
+
+    def rank(self, X: Array, k: int | None = None) -> Array:
+        """The ``k`` likeliest labels for each sample, best first. All of them by default."""
+        order = self._each_tile(X, self._scores).argsort(dim=1, descending=True, stable=True)
+        return self._labels(order[:, :k], X)
+
+    def decision_function(self, X: Array) -> Array:
+        """Decision values with the shapes and signs of scikit-learn's."""
+        return in_kind(self._each_tile(X, self._decisions), X)
+
+    def _check_parameters(self) -> None:
+        check_choice("kernel", self.kernel, KERNEL_NAMES)
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        check_positive(C=self.C, tol=self.tol)
+        if isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, ("scale", "auto"))
+        else:
+            check_positive(gamma=self.gamma)
+        for name, value, least in ("degree", self.degree, 0), ("max_iter", self.max_iter, -1):
+            if not isinstance(value, Integral) or value < least:
+                raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+    def _costs(self, codes: Tensor) -> Tensor:
+        weights = np.ones(len(self.classes_))
+        if self.class_weight is not None:
+            labels = self.classes_[codes.cpu().numpy()]
+            weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+            check_positive(class_weight=weights.min())
+        return torch.from_numpy(self.C * weights).to(codes.device)
+
+    def _gram(self, samples: Tensor) -> Tensor:
+        if self.kernel == "precomputed":
+            if samples.shape[0] != samples.shape[1]:
+                raise InputError(f"a precomputed kernel must be square, not {tuple(samples.shape)}.")
+            self._samples = samples.new_empty(len(samples), 0)
+            return samples[self._order[:, None], self._order]
+        gamma = self.gamma
+        if isinstance(gamma, str):
+            scaled = gamma == "scale" and self.kernel != "linear"
+            gamma = 1 / (samples.shape[1] * ((scaled and float(samples.var(correction=0))) or 1))
+        self._similarity = Similarity(self.kernel, gamma, self.coef0, self.degree)
+        # These kernels give the same classifier about any origin, and the least rounding about
+        # the mean.
+        self._origin = samples.mean(0) * (self.kernel != "poly")
+        self._samples = samples.index_select(0, self._order).sub_(self._origin)
+        return self._similarity.gram(self._samples)
+
+    def _each_tile(self, X: Array, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """Apply ``function`` to the kernel of each tile of ``X`` with the training samples."""
+        probes = self._input(X, "_samples")
+        results = []
+        probe_bytes = (6 * len(self._samples) + probes.shape[1]) * probes.element_size()
+        for tile in tiles(len(probes), probe_bytes, probes.device, least=1024):
+            if self.kernel == "precomputed":
+                kernel = probes[tile, self._order]
+            else:
+                kernel = self._similarity(probes[tile] - self._origin, self._samples)
+            results.append(function(kernel))
+        return torch.cat(results)
+
+    def _winners(self, kernel: Tensor) -> Tensor:
+        return self._contest.winners(kernel)
+
+    def _pair_tiles(self, kernel: Tensor) -> list[slice]:
+        probe_bytes = 2 * len(self.classes_) ** 2 * kernel.element_size()
+        return list(tiles(len(kernel), probe_bytes, kernel.device, least=16))
+
+    def _scores(self, kernel: Tensor) -> Tensor:
+        scores = torch.cat([self._contest.margins(kernel[tile]) for tile in self._pair_tiles(kernel)])
+        best = scores.amax(1)
+        undecided = (best <= 0).nonzero()[:, 0]
+        raised = best[undecided].nextafter(best.new_ones(()))
+        scores[undecided, self._winners(kernel[undecided])] = raised
+        return scores
+
+    def _decisions(self, kernel: Tensor) -> Tensor:
+        count = len(self.classes_)
+        first, second = torch.triu_indices(count, count, 1, device=kernel.device)
+        results = []
+        for tile in self._pair_tiles(kernel):
+            values = self._contest.decisions(kernel[tile])
+            if count == 2:
+                results.append(values[1, 0])
+            elif self.decision_function_shape == "ovo":
+                results.append(values[first, second].T)
+            else:
+                earlier = (self._contest.classes[:, None] < self._contest.classes)[..., None]
+                votes = ((values > 0) | ((values == 0) & earlier)).sum(1)
+                confidence = values.sum(1)
+                results.append((votes + confidence / (3 * (confidence.abs() + 1))).T)
+        return torch.cat(results)

@@ -1,0 +1,142 @@
+"""Finding the body in a mask, and bringing it to a common size and place."""
+
+from dataclasses import dataclass, fields
+
+import torch
+from torch import Tensor
+
+from gaittorch.ops.bits import as_words, count_bytes
+from gaittorch.ops.frames import check_images
+from gaittorch.runtime.errors import InputError
+
+# A detached piece belongs to the body if the gap is at most this many times its own size, where
+# size is the square root of area. A head is kept across a missing neck; a speck is not.
+_REACH = 2.0
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Where the body is in each frame, in that frame's own pixels. Each field has shape (F,).
+
+    Attributes:
+        top, bottom, left, right: The bounding box. ``bottom`` and ``right`` are exclusive.
+        centre: The horizontal position with half of the body's pixels on each side.
+        area: The body's pixels; 0 in a blank frame.
+    """
+
+    top: Tensor
+    bottom: Tensor
+    left: Tensor
+    right: Tensor
+    centre: Tensor
+    area: Tensor
+
+    @property
+    def height(self) -> Tensor:
+        return self.bottom - self.top
+
+    @property
+    def width(self) -> Tensor:
+        return self.right - self.left
+
+    def table(self) -> Tensor:
+        """The fields as columns, shape (F, 6). ``Geometry(*table.T)`` undoes it."""
+        return torch.stack([getattr(self, field.name) for field in fields(self)], 1)
+
+
+def locate_body(masks: Tensor) -> Geometry:
+    """Measure the body in each mask, leaving out specks and other blobs away from it.
+
+    Args:
+        masks: Shape (F, H, W). Any pixel that is not zero is foreground.
+    """
+    check_images(masks, "masks")
+    words = as_words(masks.bool())  # Eight pixels are added with each instruction.
+    across = torch.arange(8 * words.shape[2], device=masks.device)
+    down = torch.arange(words.shape[1], device=masks.device)
+
+    left, right = _main_span(count_bytes(words, 1)[:, 0], reach=0.5)
+    words = words & as_words((across >= left) & (across < right))[:, None, :]
+    top, bottom = _main_span(count_bytes(words, 2).sum(2, dtype=torch.int32), reach=1.0)
+    words *= ((down >= top) & (down < bottom))[:, :, None]
+
+    columns = count_bytes(words, 1)[:, 0]
+    running = columns.cumsum(1)
+    area = running[:, -1:].contiguous()
+    left = torch.searchsorted(running, torch.ones_like(area)).minimum(left + area * len(across))
+    right = torch.searchsorted(running, area) + (area > 0)
+    middle = torch.searchsorted(running, area // 2, right=True).clamp(max=len(across) - 1)
+    beyond = (running.gather(1, middle) - area / 2) / columns.gather(1, middle).clamp(min=1)
+    table = torch.cat([top, bottom, left, right, middle + 1 - beyond, area], 1)
+    return Geometry(*(table * (area > 0)).T)
+
+
+def _main_span(profile: Tensor, reach: float) -> tuple[Tensor, Tensor]:
+    """The start and end of the heaviest run of each row of ``profile``, with its near pieces.
+
+    Args:
+        reach: No piece is kept across a wider gap than this many times the size of the whole.
+    """
+    # Entries share a label when no empty one parts them; labels differ by the gap between runs.
+    label = (1 - profile.sign()).cumsum(1)
+    mass = profile.new_zeros(profile.shape[0], profile.shape[1] + 1).scatter_add_(1, label, profile)
+    size = mass.float().sqrt_()
+    largest, main = size.max(1, keepdim=True)
+    labels = torch.arange(mass.shape[1], dtype=size.dtype, device=size.device)
+    allowed = size.mul_(_REACH).minimum(reach * largest)
+    kept = (allowed - (labels - main).abs_()).clamp_(min=0).sign_()
+    first = kept.argmax(1, keepdim=True)
+    last = (kept * labels).argmax(1, keepdim=True)
+    # A run's label starts at the empty entry before it, except at the very edge.
+    return torch.searchsorted(label, first) + (first > 0), torch.searchsorted(label, last + 1)
+
+
+def align(
+    images: Tensor,
+    geometry: Geometry | None = None,
+    *,
+    size: tuple[int, int] = (64, 44),
+    samples: int = 1,
+) -> Tensor:
+    """Scale each body to the full height, keeping its proportions, and centre it.
+
+    The column that holds the body's centre lands on column ``size[1] // 2``, as in the aligned
+    data sets that this field shares. Everything outside the bounding box is cleared.
+
+    Args:
+        images: Masks or grey images, shape (F, H, W).
+        geometry: Where the bodies are. By default, :func:`locate_body` of ``images``.
+        size: Height and width of the result.
+        samples: Points averaged along each axis of an output pixel. With 1, pixels are copied
+            and keep their type; with more, edges come out soft, as floats.
+
+    Returns:
+        Images of shape (F, *size). Blank frames stay blank.
+
+    >>> align(torch.ones(1, 8, 2), size=(4, 3))[0, 0]
+    tensor([0., 1., 0.])
+    """
+    check_images(images, "images")
+    if min(*size, samples) < 1:
+        raise InputError(f"size and samples must be at least 1, not {size} and {samples}.")
+    body = geometry or locate_body(images)
+    count, height, width = images.shape
+    down, across = (
+        (torch.arange(side * samples, device=images.device) + 0.5) / samples for side in size
+    )
+    scale = body.height[:, None] / size[0]
+    rows = (body.top[:, None] + down * scale).long()
+    columns = (body.centre[:, None] + (across - size[1] // 2 - 0.5) * scale).floor()
+    inside = (columns >= body.left[:, None]) & (columns < body.right[:, None])
+
+    rows += torch.arange(count, device=images.device)[:, None] * height
+    strips = images.flatten(0, 1).index_select(0, rows.flatten()).view(count, len(down), width)
+    index = columns.long().clamp_(0, width - 1)[:, None, :].expand(-1, len(down), -1)
+    aligned = strips.gather(2, index)
+    if aligned.dtype == torch.bool:  # PyTorch multiplies bytes several times faster than bools.
+        aligned.view(torch.uint8).mul_(inside.view(torch.uint8)[:, None, :])
+    else:
+        aligned = aligned * inside[:, None, :]
+    if samples == 1:
+        return aligned
+    return torch.nn.functional.avg_pool2d(aligned.float()[:, None], samples)[:, 0]

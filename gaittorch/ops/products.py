@@ -1,0 +1,21 @@
+"""Inner products of all rows with all rows, the costliest step of every kernel method."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch.runtime.devices import full_precision
+
+_LEAST_MULTIPLICATIONS = 1 << 26
+
+
+@full_precision()
+def inner_products(first: Tensor, second: Tensor) -> Tensor:
+    """``first @ second.T`` in full precision, for shapes (M, D) and (N, D)."""
+    large = first.numel() * second.shape[0] >= _LEAST_MULTIPLICATIONS
+    if first.is_cpu and first.dtype == torch.float32 and large:
+        # As a 1x1 convolution the product goes to oneDNN, which uses AVX-512 on every make of CPU.
+        # The matmul's MKL does so only on Intel's, and takes twice as long on AMD's.
+        pixels = first.contiguous()[None, :, None, :].permute(0, 3, 1, 2)
+        return F.conv2d(pixels, second[:, :, None, None])[0, :, :, 0].T
+    return first @ second.T

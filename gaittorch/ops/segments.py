@@ -1,0 +1,60 @@
+"""Sequences of unequal length, laid end to end along the first axis."""
+
+import torch
+from torch import Tensor
+
+from gaittorch.runtime.errors import InputError
+
+
+def check_lengths(lengths: Tensor, total: int, device: torch.device) -> Tensor:
+    """Return ``lengths`` as int64 on ``device``, having checked that they cover ``total`` rows."""
+    lengths = torch.as_tensor(lengths)
+    if lengths.ndim != 1 or lengths.is_floating_point():
+        raise InputError("lengths must be a vector of whole numbers, one for each sequence.")
+    # Checking on a GPU would stall it; repeat_interleave asserts the same there.
+    if lengths.is_cpu and (int(lengths.sum()) != total or bool((lengths < 0).any())):
+        raise InputError(
+            f"lengths must not be negative and must add up to the {total} frames given, "
+            f"but they add up to {int(lengths.sum())}."
+        )
+    return lengths.to(device, torch.int64)
+
+
+def starts(lengths: Tensor) -> Tensor:
+    """The first row of each sequence."""
+    return lengths.cumsum(0) - lengths
+
+
+def owners(lengths: Tensor, total: int | None = None) -> Tensor:
+    """The sequence that each row belongs to. Giving the ``total`` saves a GPU from waiting."""
+    return torch.repeat_interleave(lengths, output_size=total)
+
+
+def ranges(first: Tensor, lengths: Tensor, total: int | None = None) -> Tensor:
+    """``arange(first[i], first[i] + lengths[i])`` for every ``i``, end to end."""
+    owner = owners(lengths, total)
+    return torch.arange(owner.shape[0], device=owner.device) + (first - starts(lengths))[owner]
+
+
+def segment_sum(values: Tensor, lengths: Tensor) -> Tensor:
+    """Add up the rows of each sequence, in an order that repeats from run to run."""
+    if values.is_floating_point() and not values.is_cpu:
+        # On a GPU, index_add_ would round in whatever order its atomics land.
+        return torch.segment_reduce(values, "sum", lengths=lengths, unsafe=True, initial=0)
+    total = values.new_zeros(len(lengths), *values.shape[1:])
+    return total.index_add_(0, owners(lengths, values.shape[0]), values)
+
+
+def windows(lengths: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Cut each sequence into windows of ``size`` rows, so that none is padded by more than one.
+
+    Returns:
+        Row numbers of shape (windows, size), which repeat a sequence's last row past its end;
+        whether each is inside its sequence; and the number of windows of each sequence.
+    """
+    counts = (lengths + size - 1) // size
+    owner = owners(counts)
+    place = torch.arange(owner.shape[0], device=owner.device) - starts(counts)[owner]
+    rows = (starts(lengths)[owner] + place * size)[:, None] + torch.arange(size, device=owner.device)
+    last = lengths.cumsum(0)[owner, None] - 1
+    return rows.minimum(last), rows <= last, counts

@@ -1,0 +1,1 @@
+"""Errors, devices, the memory budget, files, worker processes and the kernel launcher."""

@@ -1,0 +1,54 @@
+"""Choosing a device, and keeping float32 arithmetic the same on all of them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gaittorch.runtime.errors import InputError
+
+DeviceLike = str | torch.device
+
+
+def resolve_device(device: DeviceLike = "auto") -> torch.device:
+    """Turn ``auto``, ``cpu`` or ``cuda[:N]`` into a device that this machine has."""
+    name = str(device)
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device("cpu")
+    if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
+        raise InputError(f"unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N.")
+    count = torch.cuda.device_count()
+    if int(match[1] or 0) >= count:
+        raise InputError(
+            f"device {name} was asked for, but PyTorch sees {count} CUDA devices. "
+            "Use --device cpu, or run `gaittorch doctor`."
+        )
+    return torch.device("cuda", int(match[1]) if match[1] else torch.cuda.current_device())
+
+
+def device_name(device: torch.device) -> str:
+    """The card's name, or the CPU's thread count, for the record of a run."""
+    if device.type == "cuda":
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    return f"cpu ({torch.get_num_threads()} threads)"
+
+
+def synchronize(device: torch.device) -> None:
+    """Wait for queued work, so that a clock reads true."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Keep TF32 out of matrix products, whatever the calling program has switched on."""
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    matmul.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before

@@ -1,0 +1,62 @@
+"""Atomic writes, the cache folder, and the digests that key it."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from gaittorch.runtime.errors import InputError
+
+PathLike = str | os.PathLike[str]
+PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds the CUDA sources inside the package; a checkout holds them beside it.
+KERNELS = (PACKAGE if (PACKAGE / "kernels").is_dir() else PACKAGE.parent) / "kernels"
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of ``path`` only once it is complete."""
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_output(path: Path) -> None:
+    """Refuse an output file that could not be written, before the work that fills it."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder.")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}.")
+
+
+def cache_folder(name: str) -> Path:
+    """A folder of the user's cache. Only its owner may enter, as it holds biometric data."""
+    folder = Path(os.environ.get("GAITTORCH_CACHE") or user_cache_path("gaittorch")) / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def digest(*parts: object) -> str:
+    """A short, stable name for bytes, or for values with an exact ``repr``."""
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return state.hexdigest()[:24]
+
+
+@cache
+def code_digest() -> str:
+    """Changes whenever the source does, so that nothing cached outlives the code that made it."""
+    sources = sorted([*PACKAGE.rglob("*.py"), *KERNELS.glob("*.cu")])
+    return digest(*(source.read_bytes() for source in sources))

@@ -1,0 +1,83 @@
+"""The memory budget, from which every stage takes its tile size."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import psutil
+import torch
+
+from gaittorch.runtime.errors import BudgetError, InputError
+
+# Larger tiles gain nothing: a CPU wants them in its cache, and a GPU is already saturated.
+_BEST_TILE_BYTES = {"cpu": 8 << 20, "cuda": 1 << 30}
+_SMALLEST_BUDGET = 1 << 20
+_budget: ContextVar[int | None] = ContextVar("memory_budget", default=None)
+
+# glibc gives freed memory back to the system until it has once freed a larger block (up to 32 MB;
+# see mallopt(3)). Without this untouched one, tiles fault their pages in anew, at 3x the time.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
+def parse_bytes(size: int | str) -> int:
+    """Read a size such as ``4GB`` or ``500M``. Units are powers of 1024."""
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([KMGT]?)I?B?", str(size).strip().upper())
+    count = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
+    if count < _SMALLEST_BUDGET:
+        raise InputError(f"memory must be a size of at least 1MB, such as 4GB, not {size!r}.")
+    return count
+
+
+def format_bytes(count: float) -> str:
+    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.1f} MB"
+
+
+@contextmanager
+def memory_budget(size: int | str | None) -> Iterator[None]:
+    """Limit the working memory of everything inside the block. ``None`` changes nothing."""
+    token = _budget.set(_budget.get() if size is None else parse_bytes(size))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def budget_bytes(device: torch.device) -> int:
+    """The budget in force: the user's, or else half of the device's memory."""
+    if chosen := _budget.get():
+        return chosen
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory // 2
+    return psutil.virtual_memory().total // 2
+
+
+def tile_bytes(device: torch.device) -> int:
+    """How much one tile of work may hold."""
+    best = _BEST_TILE_BYTES.get(device.type, _BEST_TILE_BYTES["cpu"])
+    return min(best, (_budget.get() or 4 * best) // 4)
+
+
+def tiles(count: int, item_bytes: int, device: torch.device, *, least: int = 1) -> Iterator[slice]:
+    """Cut ``count`` items into even slices whose working memory fits one tile.
+
+    Args:
+        least: Items that a tile should hold even if they outgrow the cache, as a matrix product
+            wants. The budget still comes first.
+    """
+    item_bytes = max(item_bytes, 1)
+    size = tile_bytes(device) // item_bytes
+    if size < least:
+        size = max(1, min(least, budget_bytes(device) // 4 // item_bytes))
+    parts = -(-count // size)
+    for part in range(parts):
+        yield slice(count * part // parts, count * (part + 1) // parts)
+
+
+def require(count: int, what: str, device: torch.device) -> None:
+    """Refuse, before allocating it, a block that has to be whole and exceeds the budget."""
+    if count > (budget := budget_bytes(device)):
+        raise BudgetError(
+            f"{what} needs {format_bytes(count)}, but the memory budget is "
+            f"{format_bytes(budget)}. Raise it with --memory, or use less data."
+        )
