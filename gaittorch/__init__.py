@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from gaittorch import methods as methods
     from gaittorch import models as models
     from gaittorch import ops as ops
-    from gaittorch.data import inspect as inspect
     from gaittorch.data import load as load
     from gaittorch.data import pack as pack
     from gaittorch.evaluation import demo as demo
@@ -30,7 +29,6 @@ _HOMES = {
     "doctor": "evaluation",
     "evaluate": "evaluation",
     "extract": "methods",
-    "inspect": "data",
     "load": "data",
     "memory_budget": "runtime.memory",
     "pack": "data",

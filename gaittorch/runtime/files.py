@@ -60,3 +60,11 @@ def code_digest() -> str:
     """Changes whenever the source does, so that nothing cached outlives the code that made it."""
     sources = sorted([*PACKAGE.rglob("*.py"), *KERNELS.glob("*.cu")])
     return digest(*(source.read_bytes() for source in sources))
+
+
+def read_text(path: Path) -> str:
+    """A user's text file, which must be UTF-8."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error

@@ -1,0 +1,59 @@
+"""Reading a pickled NumPy array without running anything that the file names."""
+
+import io
+import pickle
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gaittorch.runtime.errors import DataError
+
+
+class _Described:
+    """Stands in for NumPy's own constructors, which trust their arguments, and only takes notes."""
+
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        from_numpy = module.partition(".")[0] == "numpy"
+        if from_numpy and name in ("ndarray", "dtype", "_reconstruct", "_frombuffer"):
+            # A new class each time, since a pickle can set attributes on what it is given.
+            return type(name, (_Described,), {})
+        if (module, name) == ("_codecs", "encode"):  # How protocols 0 to 2 spell bytes.
+            return lambda text, encoding: text.encode("latin1")
+        raise DataError(f"holds {module}.{name}, but only a NumPy array is allowed")
+
+
+def load_frames(data: bytes) -> NDArray[Any]:
+    """The array of shape (T, H, W) in a pickle from NumPy 1 or 2."""
+    try:
+        found = _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()
+        if not isinstance(found, _Described):
+            raise DataError(f"holds a {type(found).__name__}, but only a NumPy array is allowed")
+        if found.state is None:
+            buffer, dtype, shape, order = found.arguments
+        else:
+            _, shape, dtype, fortran, buffer = found.state
+            order = "F" if fortran else "C"
+        code = dtype.state[1] + dtype.arguments[0]
+        if not re.fullmatch(r"[<>|=][buif][1248]", code):
+            raise DataError("holds an array of objects or text, not of numbers")
+        buffer = buffer.encode("latin1") if isinstance(buffer, str) else buffer
+        frames = np.frombuffer(buffer, code).reshape(shape, order=order)
+    except DataError:
+        raise
+    except Exception as error:  # The pickle module documents no bound on what it raises.
+        raise DataError(f"a damaged pickle ({error or type(error).__name__})") from error
+    if frames.ndim != 3 or min(frames.shape[1:]) < 8:
+        raise DataError(f"holds an array of shape {frames.shape}, not (frames, height, width)")
+    return frames

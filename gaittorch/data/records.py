@@ -1,0 +1,147 @@
+"""What is known about a walk apart from its pixels."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from gaittorch.runtime.errors import InputError
+
+Names = str | Iterable[str | int] | None
+"""Subjects or views: a list, or text such as ``001-074,080``. ``None`` means all."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One walk seen by one camera. Labels that the data does not have are empty.
+
+    Attributes:
+        path: The folder of frames or the pickle, relative to the data's root.
+    """
+
+    subject: str
+    condition: str
+    take: str
+    view: str
+    path: str
+
+    @staticmethod
+    def labelled(
+        path: str, subject: str, condition: str = "", take: str = "", view: str = ""
+    ) -> "Record":
+        """A record with its labels in standard form: ``NM, 1, 90`` becomes ``nm, 01, 090``."""
+        take = f"{int(take):02d}" if is_number(take) else take
+        view = f"{int(view):03d}" if is_number(view) else view
+        return Record(subject, condition.lower(), take, view, path)
+
+    @property
+    def walk(self) -> str:
+        """Such as ``nm-01``. The views of one walk share it."""
+        return "-".join(filter(None, (self.condition, self.take)))
+
+    @property
+    def name(self) -> str:
+        """Such as ``001/nm-01/090``."""
+        return "/".join(filter(None, (self.subject, self.walk, self.view)))
+
+
+@dataclass(frozen=True)
+class Walk(Record):
+    """A record once it is packed: one sequence.
+
+    Attributes:
+        frames: Usable frames. A walk with none stays listed, since as a probe it counts as wrong.
+        mirrored: Whether it was flipped to walk leftward.
+        digest: Of its pixels. Walks that share one are copies of each other.
+    """
+
+    frames: int = 0
+    mirrored: bool = False
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Something that was left out, and why.
+
+    Attributes:
+        kind: What it was, for counting: ``unreadable file``, ``blank frame`` and so on.
+    """
+
+    kind: str
+    path: str
+    reason: str = ""
+    count: int = 1
+
+
+def summarise_skips(skips: Iterable[Skip], examples: int | None = 3) -> list[str]:
+    """A count for each kind, each followed by its first ``examples`` (or all, with ``None``)."""
+    by_kind = defaultdict(list)
+    for skip in skips:
+        by_kind[skip.kind].append(skip)
+    lines = []
+    for kind, group in by_kind.items():
+        lines.append(f"Skipped {counted(sum(skip.count for skip in group), kind)}:")
+        for skip in group[:examples]:
+            lines.append(f"  {skip.path}: {skip.reason or counted(skip.count, 'frame')}")
+        if more := len(group) - len(group[:examples]):
+            lines.append(f"  and {more:,} more")
+    return lines
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) <= 18
+
+
+def natural_key(text: str) -> list[str]:
+    """Sorts ``2`` before ``10``."""
+    return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
+
+
+def name_filter(names: Names) -> Callable[[str], bool]:
+    """A test for being among ``names``. Numbers match whatever their leading zeros."""
+    if names is None:
+        return lambda name: True
+    parts = names.split(",") if isinstance(names, str) else map(str, names)
+    exact = {part.strip() for part in parts}
+    spans = []
+    for part in exact:
+        first, _, last = part.partition("-")
+        if is_number(first) and is_number(last or first):
+            spans.append(range(int(first), int(last or first) + 1))
+    return lambda name: name in exact or (is_number(name) and any(int(name) in s for s in spans))
+
+
+def select(records: list[Record] | list[Walk], subjects: Names, views: Names) -> list[int]:
+    """Indices of the records with these subjects and views. A name that matches none is an error."""
+    chosen = list(range(len(records)))
+    for field, names in ("subject", subjects), ("view", views):
+        if names is None:
+            continue
+        parts = names.split(",") if isinstance(names, str) else [str(name) for name in names]
+        present = {getattr(records[index], field) for index in chosen}
+        for part in parts or [""]:
+            if not any(map(name_filter([part]), present)):
+                raise InputError(
+                    f"no {field} matches {part!r}. The data has: {spans_of(present) or 'none'}."
+                )
+        wanted = set(filter(name_filter(parts), present))
+        chosen = [index for index in chosen if getattr(records[index], field) in wanted]
+    return chosen
+
+
+def spans_of(names: Iterable[str], most: int = 12) -> str:
+    """Names in short form, such as ``001-074, 080``."""
+    runs: list[list[str]] = []
+    for name in sorted(set(names) - {""}, key=natural_key):
+        before = runs[-1][-1] if runs else ""
+        if is_number(name) and is_number(before) and int(name) == int(before) + 1:
+            runs[-1][1:] = [name]
+        else:
+            runs.append([name])
+    more = ", ..." if len(runs) > most else ""
+    return ", ".join("-".join(run) for run in runs[:most]) + more

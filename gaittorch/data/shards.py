@@ -1,0 +1,71 @@
+"""A shard: one file of a store, with the frames and labels of a few walks."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from gaittorch.data.preparation import Planes
+from gaittorch.data.records import Skip, Walk
+from gaittorch.runtime.errors import DataError
+from gaittorch.runtime.files import replacing
+
+SUFFIX = ".safetensors"
+
+
+@dataclass(frozen=True)
+class Shard:
+    """What a shard's header says.
+
+    Attributes:
+        key: A digest of the source files' state and the code that packed them.
+    """
+
+    path: Path
+    key: str
+    walks: list[Walk]
+    skips: list[Skip]
+
+    @staticmethod
+    def read(path: Path) -> "Shard":
+        with _opened(path) as file:
+            header = file.metadata()
+            walks = [Walk(*row) for row in json.loads(header["walks"])]
+            skips = [Skip(*row) for row in json.loads(header["skips"])]
+            if sum(walk.frames for walk in walks) != file.get_slice("masks").get_shape()[0]:
+                raise ValueError("its index and its frames disagree")
+            return Shard(path, header["key"], walks, skips)
+
+    def write(self, parts: list[Planes]) -> None:
+        planes = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        header = {
+            "key": self.key,
+            "walks": json.dumps([astuple(walk) for walk in self.walks]),
+            "skips": json.dumps([astuple(skip) for skip in self.skips]),
+        }
+        with replacing(self.path) as partial:
+            partial.write_bytes(save(planes, header))
+
+    def planes(self) -> dict[str, Any]:
+        """The frames of all its walks, end to end, as tensors mapped from the file."""
+        with _opened(self.path) as file:
+            if file.metadata()["key"] != self.key:
+                raise DataError(f"{self.path} was packed again while in use. Run this again.")
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safe_open(path, "pt") as file:
+            yield file
+    except (SafetensorError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
+        raise DataError(
+            f"the store is damaged: {path} cannot be read ({error}). Pack it again to mend it."
+        ) from error

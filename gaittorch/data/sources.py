@@ -1,0 +1,129 @@
+"""The frames of one record, in order, whether they are image files or a pickle."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gaittorch.data.images import IMAGE_SUFFIXES, decode
+from gaittorch.data.pickles import load_frames
+from gaittorch.data.records import Skip
+from gaittorch.runtime.errors import DataError
+
+PICKLE_SUFFIXES = (".pkl", ".pickle")
+UNREADABLE = "unreadable file"
+
+_CLUTTER = frozenset(("__MACOSX", "@eaDir", "$RECYCLE.BIN"))
+_CHUNK_BYTES = 6 << 20
+_DIGITS = re.compile(r"[0-9]{1,18}")
+
+Chunk = tuple[list[int], NDArray[Any]]
+"""Frame numbers, and the images of one size and type that they belong to."""
+
+
+def suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files, and what operating systems and file servers leave in folders."""
+    return name[0] == "." or name in _CLUTTER
+
+
+class Source:
+    """A record's files.
+
+    Attributes:
+        stamp: Changes whenever a file is added, removed, renamed or written to.
+        skips: The files that ``chunks`` could not use.
+    """
+
+    def __init__(self, root: Path, path: str) -> None:
+        self._location, self._path = root / path, path
+        self._is_pickle = suffix(path) in PICKLE_SUFFIXES
+        self._problem = ""
+        self._names: list[str] = []
+        self.skips: list[Skip] = []
+        try:
+            if not self._is_pickle:
+                self._names = sorted(
+                    name
+                    for name in os.listdir(self._location)
+                    if suffix(name) in IMAGE_SUFFIXES and not is_clutter(name)
+                )
+        except OSError as error:
+            self._problem = error.strerror or str(error)
+        folder = str(self._location)
+        files = [folder] if self._is_pickle else [f"{folder}/{name}" for name in self._names]
+        self.stamp = self._names, [_stamp(file) for file in files]
+
+    def chunks(self) -> Iterator[Chunk]:
+        """The frames, a few megabytes at a time. Raises ``DataError`` if there are none to be had."""
+        if self._problem:
+            raise DataError(self._problem)
+        return self._pickled() if self._is_pickle else self._decoded()
+
+    def _pickled(self) -> Iterator[Chunk]:
+        frames = load_frames(_read(str(self._location)))
+        step = max(1, _CHUNK_BYTES // (frames[:1].nbytes or 1))
+        for start in range(0, len(frames), step):
+            part = frames[start : start + step]
+            yield list(range(start + 1, start + 1 + len(part))), part
+
+    def _decoded(self) -> Iterator[Chunk]:
+        numbers: list[int] = []
+        images: list[NDArray[Any]] = []
+        folder = str(self._location)
+        for number, name in self._numbered():
+            try:
+                image = decode(_read(f"{folder}/{name}"))
+            except DataError as error:
+                self.skips.append(Skip(UNREADABLE, f"{self._path}/{name}", str(error)))
+                continue
+            if images and (
+                (image.shape, image.dtype) != (images[0].shape, images[0].dtype)
+                or len(images) * image.nbytes > _CHUNK_BYTES
+            ):
+                yield numbers, np.stack(images)
+                numbers, images = [], []
+            numbers.append(number)
+            images.append(image)
+        if images:
+            yield numbers, np.stack(images)
+
+    def _numbered(self) -> list[tuple[int, str]]:
+        """Each file with its frame number: the last number in the names that tells them apart."""
+        fields = {name: _DIGITS.findall(name) for name in self._names}
+        for name in [name for name, found in fields.items() if not found]:
+            self.skips.append(Skip("stray path", f"{self._path}/{name}", "has no frame number"))
+            del fields[name]
+        if not fields:
+            raise DataError("holds no numbered images")
+        for place in range(1, 1 + min(map(len, fields.values()))):
+            numbered = {int(found[-place]): name for name, found in fields.items()}
+            if len(numbered) == len(fields):
+                return sorted(numbered.items())
+        seen: dict[int, str] = {}
+        name = next(n for n, found in fields.items() if seen.setdefault(int(found[-1]), n) != n)
+        raise DataError(f"{name} and {seen[int(fields[name][-1])]} have the same frame number")
+
+
+def _stamp(file: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    # Copying tools restore the time of modification, but cannot set the time of change.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _read(file: str) -> bytes:
+    try:
+        with open(file, "rb", buffering=0) as stream:
+            return stream.read()
+    except OSError as error:
+        raise DataError(error.strerror or str(error)) from error

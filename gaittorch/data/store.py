@@ -1,0 +1,250 @@
+"""The store: aligned frames on disk, and batches of them on a device."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from gaittorch.data.batches import Batch
+from gaittorch.data.preparation import Preparation
+from gaittorch.data.records import (
+    Names,
+    Skip,
+    Walk,
+    counted,
+    natural_key,
+    select,
+    spans_of,
+    summarise_skips,
+)
+from gaittorch.data.shards import Shard
+from gaittorch.ops import Geometry, PackedMasks
+from gaittorch.runtime.devices import DeviceLike, resolve_device
+from gaittorch.runtime.errors import DataError
+from gaittorch.runtime.files import digest, replacing
+from gaittorch.runtime.memory import tile_bytes
+
+INDEX = "store.json"
+FORMAT = "gaittorch-store"
+VERSION = 1
+
+
+class _Place(NamedTuple):
+    walk: Walk
+    shard: Shard
+    first_row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Packed walks, or a selection of them. Get one from ``gaittorch.load`` or ``gaittorch.pack``.
+
+    Attributes:
+        source: The data that was packed.
+        unlisted: What was found in the source but belongs to no walk.
+        chosen: Indices of the selected walks among those of all shards. ``None`` selects all.
+        scratch: A temporary folder that must last as long as this does.
+    """
+
+    source: str
+    layout: str
+    synthetic: bool
+    preparation: Preparation
+    shards: list[Shard]
+    unlisted: list[Skip]
+    chosen: list[int] | None = None
+    scratch: object = None
+
+    @staticmethod
+    def open(folder: Path) -> "Store":
+        index = read_index(folder)
+        if index["shards"] is None:
+            raise DataError(f"{folder} is unfinished. Run the same `gaittorch pack` to resume.")
+        return Store(
+            index["source"],
+            index["layout"],
+            index["synthetic"],
+            index["preparation"],
+            [Shard.read(folder / name) for name in index["shards"]],
+            index["unlisted"],
+        )
+
+    def write_index(self, folder: Path, *, finished: bool = True) -> None:
+        index = {
+            "format": FORMAT,
+            "version": VERSION,
+            "source": self.source,
+            "layout": self.layout,
+            "synthetic": self.synthetic,
+            "preparation": asdict(self.preparation),
+            "unlisted": [asdict(skip) for skip in self.unlisted],
+            "shards": [shard.path.name for shard in self.shards] if finished else None,
+        }
+        with replacing(folder / INDEX) as partial:
+            partial.write_text(json.dumps(index, indent=1), encoding="utf-8")
+
+    @cached_property
+    def _places(self) -> list[_Place]:
+        places = []
+        for shard in self.shards:
+            row = 0
+            for walk in shard.walks:
+                places.append(_Place(walk, shard, row))
+                row += walk.frames
+        return places if self.chosen is None else [places[index] for index in self.chosen]
+
+    @cached_property
+    def walks(self) -> list[Walk]:
+        """Every walk that was found, including those left with no usable frames."""
+        return [place.walk for place in self._places]
+
+    @cached_property
+    def skips(self) -> list[Skip]:
+        """Everything that was left out of these walks, and why."""
+        paths = {walk.path for walk in self.walks}
+        return self.unlisted + [
+            skip
+            for shard in self.shards
+            for skip in shard.skips
+            if skip.path in paths or skip.path.rpartition("/")[0] in paths
+        ]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        return f"<Store of {counted(len(self), 'sequence')} from {self.source}>"
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    def select(self, subjects: Names = None, views: Names = None) -> "Store":
+        """The walks of some subjects and views, such as ``"001-074"`` and ``"090"``."""
+        return self.take(select(self.walks, subjects, views))
+
+    def take(self, indices: Iterable[int]) -> "Store":
+        """The walks at these indices, in this order."""
+        chosen = range(len(self)) if self.chosen is None else self.chosen
+        return replace(self, chosen=[chosen[index] for index in indices])
+
+    def usable(self) -> "Store":
+        """The walks that have frames."""
+        return self.take(index for index, walk in enumerate(self.walks) if walk.frames)
+
+    def content_digest(self) -> str:
+        """Changes whenever the frames of the selected walks might have."""
+        places = [(place.shard.key, place.first_row, place.walk.digest) for place in self._places]
+        return digest(self.preparation, places)
+
+    def batches(self, device: DeviceLike = "cpu") -> Iterator[Batch]:
+        """All the walks, in order, in batches that fit the memory budget."""
+        device = resolve_device(device)
+        height, width = self.preparation.size
+        frame_bytes = height * width * (6 if self.preparation.soft else 1 / 8)
+        most_frames = tile_bytes(device) / frame_bytes
+        places: list[_Place] = []
+        frames = 0
+        for place in self._places:
+            if places and frames + place.walk.frames > most_frames:
+                yield self._read(places, device)
+                places, frames = [], 0
+            places.append(place)
+            frames += max(place.walk.frames, 32)  # Features take room however short the walk.
+        if places:
+            yield self._read(places, device)
+
+    def _read(self, places: list[_Place], device: torch.device) -> Batch:
+        pieces = []
+        for _, group in groupby(places, lambda place: place.shard.path):
+            spans: list[list[int]] = []
+            for walk, shard, row in group:  # noqa: B007
+                if not spans or spans[-1][1] != row:
+                    spans.append([row, row])
+                spans[-1][1] += walk.frames
+            planes = shard.planes()
+            pieces += [{name: planes[name][start:end] for name in planes} for start, end in spans]
+        joined = {name: torch.cat([p[name] for p in pieces]).to(device) for name in pieces[0]}
+        return Batch(
+            torch.tensor([place.walk.frames for place in places], device=device),
+            PackedMasks(joined["masks"], self.preparation.size[1]),
+            joined.get("soft"),
+            joined["numbers"],
+            joined["times"],
+            Geometry(*joined["geometry"].T[:6]),
+        )
+
+    def describe(self, examples: int | None = 3) -> str:
+        """What was found, and what is missing or broken."""
+        usable = [walk for walk in self.walks if walk.frames]
+        lengths = sorted(walk.frames for walk in usable) or [0]
+        subjects = {walk.subject for walk in self.walks}
+        conditions = Counter(walk.condition for walk in usable if walk.condition)
+        rows = {
+            "Source": self.source + " (SYNTHETIC data)" * self.synthetic,
+            "Layout": self.layout,
+            "Subjects": f"{len(subjects):,} ({spans_of(subjects)})",
+            "Sequences": f"{len(usable):,} usable of {len(self):,}",
+            "Conditions": ", ".join(f"{name} ({count:,})" for name, count in conditions.items()),
+            "Views": spans_of((walk.view for walk in usable), most=20),
+            "Frames": f"{sum(lengths):,} ({lengths[0]} to {lengths[-1]:,} a sequence)",
+            "Stored as": str(self.preparation),
+            "Mirrored": "",
+        }
+        if mirrored := sum(walk.mirrored for walk in usable):
+            rows["Mirrored"] = f"{counted(mirrored, 'sequence')} that walked rightward"
+        lines = [f"{name:<11} {value}" for name, value in rows.items() if value]
+        for title, names in ("Missing", self._missing()), ("Identical", self._copies()):
+            if names:
+                more = ", ..." * (len(names[:examples]) < len(names))
+                lines.append(f"{title:<11} {len(names):,} ({', '.join(names[:examples])}{more})")
+        return "\n".join(lines + summarise_skips(self.skips, examples))
+
+    def _missing(self) -> list[str]:
+        """Sequences that most subjects have and some do not."""
+        subjects = sorted({walk.subject for walk in self.walks}, key=natural_key)
+        names = {walk.name for walk in self.walks}
+        slots = Counter(walk.name.removeprefix(walk.subject) for walk in self.walks)
+        usual = [slot for slot, count in slots.items() if 2 * count > len(subjects)]
+        return [who + slot for who in subjects for slot in usual if who + slot not in names]
+
+    def _copies(self) -> list[str]:
+        first: dict[str, Walk] = {}
+        return [
+            f"{first[walk.digest].path} = {walk.path}"
+            for walk in self.walks
+            if walk.frames and first.setdefault(walk.digest, walk) is not walk
+        ]
+
+
+def is_store(path: Path) -> bool:
+    return (path / INDEX).is_file()
+
+
+def read_index(folder: Path) -> dict[str, Any]:
+    """The checked contents of a store's index."""
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        if index["format"] != FORMAT:
+            raise ValueError(f"its format is {index['format']!r}")
+        if index["version"] > VERSION:
+            raise DataError(
+                f"{folder} is a store of version {index['version']}, and this gaittorch reads up "
+                f"to version {VERSION}. Upgrade gaittorch."
+            )
+        return {
+            **{name: index[name] for name in ("source", "layout", "synthetic")},
+            "shards": index["shards"] and [Path(name).name for name in index["shards"]],
+            "preparation": Preparation(**index["preparation"]),
+            "unlisted": [Skip(**skip) for skip in index["unlisted"]],
+        }
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(
+            f"the store is damaged: {folder / INDEX} cannot be read ({error}). "
+            "Delete that file and pack again."
+        ) from error
