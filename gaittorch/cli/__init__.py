@@ -1,0 +1,24 @@
+"""The command line: argument parsing and printing only."""
+
+import sys
+import warnings
+
+from gaittorch.cli.commands import app, show
+from gaittorch.runtime.errors import GaitError
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app(prog_name="gaittorch")
+    except GaitError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    except (MemoryError, RuntimeError) as error:
+        # PyTorch's CPU allocator raises a plain RuntimeError.
+        if isinstance(error, RuntimeError) and "memory" not in str(error):
+            raise
+        message = f"out of memory. Set a smaller --memory, or use less data. ({error})"
+    show(f"error: {message}", error=True)
+    sys.exit(1)

@@ -43,7 +43,10 @@ def decode(data: bytes) -> NDArray[Any]:
 
 
 def _decode_any(data: bytes) -> NDArray[Any]:
-    with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+    with (
+        warnings.catch_warnings(action="ignore"),
+        Image.open(io.BytesIO(data), formats=_FORMATS) as image,
+    ):
         _check_size(image.height, image.width)
         if image.format != "JPEG" and getattr(image, "is_animated", False):
             raise DataError("holds several frames; save each as a file of its own")

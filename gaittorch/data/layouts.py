@@ -194,4 +194,6 @@ def _check_distinct(records: list[Record]) -> None:
 
 
 def _in_order(records: list[Record]) -> list[Record]:
-    return sorted(records, key=lambda r: [natural_key(part) for part in (r.subject, r.walk, r.view)])
+    return sorted(
+        records, key=lambda r: [natural_key(part) for part in (r.subject, r.walk, r.view)]
+    )

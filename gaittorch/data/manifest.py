@@ -49,7 +49,9 @@ def read_manifest(file: Path) -> tuple[list[Record], list[Skip]]:
             raise DataError(f"{where} lists {path} again, after line {lines[path]}.")
         labels = {name: unicodedata.normalize("NFC", cell) for name, cell in row.items()}
         subject = labels["subject"]
-        other = spellings.setdefault(int(subject) if is_number(subject) else subject.lower(), subject)
+        other = spellings.setdefault(
+            int(subject) if is_number(subject) else subject.lower(), subject
+        )
         if other != subject:
             raise DataError(f"{where} has subject {subject!r}, and another has {other!r}. Use one.")
         records.append(Record.labelled(path, **labels))

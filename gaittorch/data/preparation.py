@@ -112,7 +112,9 @@ def _align_chunk(chunk: Chunk, how: Preparation) -> Planes:
     }
     if how.soft:
         levels = torch.from_numpy(foreground(images, soft=True))
-        planes["soft"] = align(levels, body, size=size, samples=_SOFT_SAMPLES).round().byte().numpy()
+        planes["soft"] = (
+            align(levels, body, size=size, samples=_SOFT_SAMPLES).round().byte().numpy()
+        )
     return planes
 
 

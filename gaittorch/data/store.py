@@ -27,10 +27,9 @@ from gaittorch.data.shards import Shard
 from gaittorch.ops import Geometry, PackedMasks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
-from gaittorch.runtime.files import digest, replacing
+from gaittorch.runtime.files import STORE_INDEX, digest, write_json
 from gaittorch.runtime.memory import tile_bytes
 
-INDEX = "store.json"
 FORMAT = "gaittorch-store"
 VERSION = 1
 
@@ -86,8 +85,7 @@ class Store:
             "unlisted": [asdict(skip) for skip in self.unlisted],
             "shards": [shard.path.name for shard in self.shards] if finished else None,
         }
-        with replacing(folder / INDEX) as partial:
-            partial.write_text(json.dumps(index, indent=1), encoding="utf-8")
+        write_json(folder / STORE_INDEX, index)
 
     @cached_property
     def _places(self) -> list[_Place]:
@@ -223,13 +221,13 @@ class Store:
 
 
 def is_store(path: Path) -> bool:
-    return (path / INDEX).is_file()
+    return (path / STORE_INDEX).is_file()
 
 
 def read_index(folder: Path) -> dict[str, Any]:
     """The checked contents of a store's index."""
     try:
-        index = json.loads((folder / INDEX).read_bytes())
+        index = json.loads((folder / STORE_INDEX).read_bytes())
         if index["format"] != FORMAT:
             raise ValueError(f"its format is {index['format']!r}")
         if index["version"] > VERSION:
@@ -245,6 +243,6 @@ def read_index(folder: Path) -> dict[str, Any]:
         }
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(
-            f"the store is damaged: {folder / INDEX} cannot be read ({error}). "
+            f"the store is damaged: {folder / STORE_INDEX} cannot be read ({error}). "
             "Delete that file and pack again."
         ) from error

@@ -197,7 +197,9 @@ def _draw(
         length = dx**2 + dy**2 + 1e-6
         along = (x * (dx / length) + y * (dy / length)).clamp_(0, 1)
         radius = torch.addcmul(radii[:, :1, None], along, radii.diff()[..., None])
-        off_axis = x.addcmul(along, dx, value=-1).square_() + y.addcmul(along, dy, value=-1).square_()
+        off_axis = (
+            x.addcmul(along, dx, value=-1).square_() + y.addcmul(along, dy, value=-1).square_()
+        )
         paint = radius.square_().sub_(off_axis).sign_().clamp_(min=0)
         if shades is not None:
             # Depth goes in the high digits, so that the nearest capsule has the largest value.

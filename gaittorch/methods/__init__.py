@@ -1,0 +1,17 @@
+"""Named methods, the contract that they share, and feature extraction."""
+
+from gaittorch.methods.catalogue import METHODS, MethodLike, create
+from gaittorch.methods.contract import ClassifierMethod, Method
+from gaittorch.methods.extraction import Features, extract
+from gaittorch.methods.settings import read_settings
+
+__all__ = [
+    "METHODS",
+    "ClassifierMethod",
+    "Features",
+    "Method",
+    "MethodLike",
+    "create",
+    "extract",
+    "read_settings",
+]

@@ -31,7 +31,9 @@ def first_guess(
     for row, weight in zip(kernel, beta, strict=True):
         pull.addcmul_(row, weight)
     better_than_zero = (beta * (signs - pull / 2)).sum(0) > 0
-    return (beta * better_than_zero).T.contiguous(), (signs - pull * better_than_zero).T.contiguous()
+    return (beta * better_than_zero).T.contiguous(), (
+        signs - pull * better_than_zero
+    ).T.contiguous()
 
 
 def _unbounded_solution(kernel: Tensor, signs: Tensor, real: Tensor) -> Tensor:

@@ -75,7 +75,9 @@ def solve_pairs(
         bounds = costs[own].double() * real * signs
 
         beta, offset, taken, stopped = _solve(gram, samples, signs, bounds, tolerance, most_steps)
-        alpha.view(-1).index_add_(0, (rival * len(gram) + samples).flatten(), beta.abs().flatten().to(alpha))
+        alpha.view(-1).index_add_(
+            0, (rival * len(gram) + samples).flatten(), beta.abs().flatten().to(alpha)
+        )
         bias[first, second], bias[second, first] = offset.to(bias), -offset.to(bias)
         steps, unfinished = max(steps, taken), unfinished + stopped
     return PairSolution(alpha, bias, sizes, steps, unfinished)

@@ -60,7 +60,8 @@ class Contest:
             threat = threat.minimum(-row)
             keep = (ranks.amin(1) < best).nonzero()[:, 0]
             probes, kernel, ranks, best, threat = (
-                state.index_select(0, keep) for state in (probes, kernel, ranks, best, threat - row / count)
+                state.index_select(0, keep)
+                for state in (probes, kernel, ranks, best, threat - row / count)
             )
             player = threat.masked_fill(ranks >= best[:, None], -torch.inf).argmax(1)
         return winners

@@ -153,7 +153,9 @@ class SVC(Classifier):
     def _gram(self, samples: Tensor) -> Tensor:
         if self.kernel == "precomputed":
             if samples.shape[0] != samples.shape[1]:
-                raise InputError(f"a precomputed kernel must be square, not {tuple(samples.shape)}.")
+                raise InputError(
+                    f"a precomputed kernel must be square, not {tuple(samples.shape)}."
+                )
             self._samples = samples.new_empty(len(samples), 0)
             return samples[self._order[:, None], self._order]
         gamma = self.gamma
@@ -188,7 +190,9 @@ class SVC(Classifier):
         return list(tiles(len(kernel), probe_bytes, kernel.device, least=16))
 
     def _scores(self, kernel: Tensor) -> Tensor:
-        scores = torch.cat([self._contest.margins(kernel[tile]) for tile in self._pair_tiles(kernel)])
+        scores = torch.cat(
+            [self._contest.margins(kernel[tile]) for tile in self._pair_tiles(kernel)]
+        )
         best = scores.amax(1)
         undecided = (best <= 0).nonzero()[:, 0]
         raised = best[undecided].nextafter(best.new_ones(()))

@@ -19,6 +19,12 @@ Regions = int | str | Sequence[Region] | None
 # Row and column in the 3x3 neighbourhood of bits 0 to 7: clockwise from the top left.
 _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 _BINS = 256
+_UNIFORM = [
+    code for code in range(_BINS) if (code ^ (code >> 1 | (code & 1) << 7)).bit_count() <= 2
+]
+_UNIFORM_BINS = [
+    _UNIFORM.index(code) if code in _UNIFORM else len(_UNIFORM) for code in range(_BINS)
+]
 
 
 def lbp(images: Tensor, *, regions: Regions = None) -> Tensor:
@@ -55,6 +61,17 @@ def fuzzy_lbp(images: Tensor, *, threshold: float = 5.0, regions: Regions = None
     if not 0 < threshold < math.inf:
         raise InputError(f"threshold must be above 0, not {threshold}. For crisp codes, use lbp.")
     return _histograms(images, regions, threshold)
+
+
+@full_precision()
+def uniform_patterns(histograms: Tensor) -> Tensor:
+    """Keep the 58 codes that are a single arc of ones, in rising order, and pool the others last.
+
+    These are the uniform patterns of Ojala, Pietikainen and Maenpaa (2002): edges, corners and
+    flat ground. The last axis goes from 256 bins to 59.
+    """
+    pooling = torch.tensor(_UNIFORM_BINS)[:, None] == torch.arange(len(_UNIFORM) + 1)
+    return histograms @ pooling.to(histograms)
 
 
 def _histograms(images: Tensor, regions: Regions, threshold: float) -> Tensor:

@@ -55,6 +55,8 @@ def windows(lengths: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
     counts = (lengths + size - 1) // size
     owner = owners(counts)
     place = torch.arange(owner.shape[0], device=owner.device) - starts(counts)[owner]
-    rows = (starts(lengths)[owner] + place * size)[:, None] + torch.arange(size, device=owner.device)
+    rows = (starts(lengths)[owner] + place * size)[:, None] + torch.arange(
+        size, device=owner.device
+    )
     last = lengths.cumsum(0)[owner, None] - 1
     return rows.minimum(last), rows <= last, counts

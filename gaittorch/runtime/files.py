@@ -1,6 +1,7 @@
 """Atomic writes, the cache folder, and the digests that key it."""
 
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -16,13 +17,13 @@ PathLike = str | os.PathLike[str]
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the CUDA sources inside the package; a checkout holds them beside it.
 KERNELS = (PACKAGE if (PACKAGE / "kernels").is_dir() else PACKAGE.parent) / "kernels"
-PARTIAL_SUFFIX = ".partial"
+STORE_INDEX = "store.json"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of ``path`` only once it is complete."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial
         partial.replace(path)
@@ -32,17 +33,26 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def check_output(path: Path) -> None:
-    """Refuse an output file that could not be written, before the work that fills it."""
+def check_output(path: Path | None, *inputs: Path | None) -> None:
+    """Refuse an output file that could not or should not be written, before the work starts."""
+    if path is None:
+        return
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder.")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}.")
+    for source in filter(None, inputs):
+        if path.resolve() in (source.resolve(), source.resolve() / STORE_INDEX):
+            raise InputError(f"cannot write {path}: it is one of the inputs.")
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("GAITTORCH_CACHE") or user_cache_path("gaittorch"))
 
 
 def cache_folder(name: str) -> Path:
     """A folder of the user's cache. Only its owner may enter, as it holds biometric data."""
-    folder = Path(os.environ.get("GAITTORCH_CACHE") or user_cache_path("gaittorch")) / name
+    folder = cache_root() / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
@@ -68,3 +78,8 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+
+
+def write_json(file: PathLike, record: object) -> None:
+    with replacing(Path(file)) as partial:
+        partial.write_text(json.dumps(record, indent=1, default=str) + "\n", encoding="utf-8")

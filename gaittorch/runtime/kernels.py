@@ -45,11 +45,11 @@ def why_no_kernels(device: torch.device) -> str | None:
         return "not a CUDA device"
     if _switched_off.get() or os.environ.get("GAITTORCH_KERNELS") == "0":
         return "kernels are switched off"
-    return None if _has_cupy() else "CuPy is not installed"
+    return None if has_cupy() else "CuPy is not installed"
 
 
 @cache
-def _has_cupy() -> bool:
+def has_cupy() -> bool:
     return find_spec("cupy") is not None
 
 

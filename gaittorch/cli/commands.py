@@ -1,0 +1,218 @@
+"""The commands. Nothing heavy is imported until one of them runs."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import gaittorch
+from gaittorch.cli import options as o
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.files import check_output, write_json
+
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def show(text: object, *, error: bool = False) -> None:
+    """Print, with names from the user's files kept as text that cannot steer the terminal."""
+    stream = sys.stderr if error else sys.stdout
+    plain = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    print(plain.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        show(f"gaittorch {gaittorch.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Recognise people by their walk."""
+
+
+@app.command()
+def demo(device: o.Device = "auto", seed: o.Seed = 0) -> None:
+    """Run every method on synthetic walkers. Nothing is downloaded."""
+    show(gaittorch.evaluation.compare(gaittorch.demo(device=device, seed=seed)))
+    show("\nNext, on your own data: gaittorch inspect DATA")
+
+
+@app.command()
+def doctor(device: o.Device = "auto") -> None:
+    """Show the devices, CuPy, and which kernels are in use."""
+    show(gaittorch.doctor(device))
+
+
+@app.command()
+def inspect(
+    data: o.Data,
+    everything: Annotated[bool, Option("--all", help="List every problem, not a few.")] = False,
+    subjects: o.Subjects = None,
+    views: o.Views = None,
+    layout: o.Layout = None,
+    workers: o.Workers = None,
+    no_cache: o.NoCache = False,
+) -> None:
+    """Say what the data holds, and what is missing or broken."""
+    store = gaittorch.load(
+        data, layout=layout, subjects=subjects, views=views, workers=workers, cache=not no_cache
+    )
+    show(store.describe(None) if everything else store)
+
+
+@app.command()
+def pack(
+    data: o.Data,
+    store: Annotated[Path, Argument(metavar="STORE", help="The folder to write.")],
+    size: Annotated[str, Option(help="Height x width of the aligned frames.")] = "64x44",
+    soft: Annotated[bool, Option("--soft", help="Also keep 8-bit soft edges.")] = False,
+    fps: Annotated[float, Option(help="Frames a second of the images.")] = 25.0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace what STORE holds.")] = False,
+    subjects: o.Subjects = None,
+    views: o.Views = None,
+    layout: o.Layout = None,
+    workers: o.Workers = None,
+) -> None:
+    """Decode and align raw data into a store. Run it again to resume or update."""
+    packed = gaittorch.pack(
+        data,
+        store,
+        size=size,
+        soft=soft,
+        fps=fps,
+        layout=layout,
+        subjects=subjects,
+        views=views,
+        workers=workers,
+        overwrite=overwrite,
+    )
+    show(f"{packed}\nWrote {store}")
+
+
+@app.command()
+def extract(
+    data: o.Data,
+    output: Annotated[Path, Option("--output", "-o", help="The .npz file to write.")],
+    method: o.Method = "flbp-svm",
+    set_: o.Set = None,
+    config: o.Config = None,
+    subjects: o.Subjects = None,
+    views: o.Views = None,
+    layout: o.Layout = None,
+    device: o.Device = "auto",
+    workers: o.Workers = None,
+    memory: o.Memory = None,
+    no_cache: o.NoCache = False,
+) -> None:
+    """Write the features of every sequence."""
+    check_output(output, data, config)
+    features = gaittorch.extract(
+        data,
+        method,
+        settings=o.settings(config, set_),
+        subjects=subjects,
+        views=views,
+        layout=layout,
+        device=device,
+        workers=workers,
+        memory=memory,
+        cache=not no_cache,
+    )
+    features.save(output)
+    show(f"{features}\nWrote {output}")
+
+
+@app.command()
+def evaluate(
+    data: o.Data,
+    method: o.Method = "flbp-svm",
+    protocol: o.Protocol = "holdout",
+    json: o.Json = None,
+    set_: o.Set = None,
+    config: o.Config = None,
+    subjects: o.Subjects = None,
+    views: o.Views = None,
+    layout: o.Layout = None,
+    device: o.Device = "auto",
+    workers: o.Workers = None,
+    memory: o.Memory = None,
+    seed: o.Seed = 0,
+    no_cache: o.NoCache = False,
+) -> None:
+    """Score a method under a protocol."""
+    check_output(json, data, config)
+    result = gaittorch.evaluate(
+        data,
+        method,
+        protocol,
+        settings=o.settings(config, set_),
+        subjects=subjects,
+        views=views,
+        layout=layout,
+        device=device,
+        workers=workers,
+        memory=memory,
+        seed=seed,
+        cache=not no_cache,
+    )
+    show(result)
+    if json:
+        result.save(json)
+
+
+@app.command()
+def sweep(
+    data: o.Data,
+    method: o.Method = "flbp-svm",
+    protocol: o.Protocol = "holdout",
+    json: o.Json = None,
+    set_: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=A,B,C", help="The values to try.")
+    ] = None,
+    config: o.Config = None,
+    subjects: o.Subjects = None,
+    views: o.Views = None,
+    layout: o.Layout = None,
+    device: o.Device = "auto",
+    workers: o.Workers = None,
+    memory: o.Memory = None,
+    seed: o.Seed = 0,
+    no_cache: o.NoCache = False,
+) -> None:
+    """Score every combination of some settings."""
+    check_output(json, data, config)
+    if not set_:
+        raise InputError("sweep needs values to try, such as --set threshold=5,15,25.")
+    results = gaittorch.sweep(
+        data,
+        method,
+        protocol,
+        {key: values.split(",") for key, values in o.assignments(set_).items()},
+        settings=o.settings(config),
+        subjects=subjects,
+        views=views,
+        layout=layout,
+        device=device,
+        workers=workers,
+        memory=memory,
+        seed=seed,
+        cache=not no_cache,
+    )
+    show(gaittorch.evaluation.compare(results))
+    if json:
+        write_json(json, [result.to_dict() for result in results])

@@ -1,0 +1,59 @@
+"""The arguments and options that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import gaittorch
+from gaittorch.runtime.errors import InputError
+
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="A folder of silhouettes, a CSV manifest, or a store.")
+]
+Method = Annotated[
+    str, Option("--method", "-m", help="gei-nn, gei-lda, lbp-svm, flbp-svm or flbp-paper.")
+]
+Protocol = Annotated[
+    str,
+    Option(
+        "--protocol",
+        "-p",
+        help="holdout, leave-one-out, casia-b-same-view, casia-b-cross-view (also -mt, -st), "
+        "casia-b-validation, casia-c-mixed-speed or casia-c-cross-speed.",
+    ),
+]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the method.")
+]
+Config = Annotated[Path | None, Option(help="A TOML file of settings. --set overrides it.")]
+Subjects = Annotated[str | None, Option(help="Only these subjects, such as 001-074,080.")]
+Views = Annotated[str | None, Option(help="Only these views, such as 036,090.")]
+Layout = Annotated[
+    str | None,
+    Option(help="casia-a, casia-b, casia-c, opengait, folders or manifest. Recognised by default."),
+]
+Device = Annotated[str, Option(help="auto, cpu or cuda[:N].")]
+Workers = Annotated[int | None, Option(min=1, help="Decoding processes. By default, one a core.")]
+Memory = Annotated[
+    str | None, Option(help="The memory budget, such as 4GB. By default, half of the device's.")
+]
+Seed = Annotated[int, Option(min=0, help="For anything random, such as the holdout split.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the user's cache.")]
+Json = Annotated[Path | None, Option("--json", help="Also write every figure to this file.")]
+
+
+def assignments(pairs: list[str] | None) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--set takes key=value, not {pair!r}.")
+        if key in values:
+            raise InputError(f"--set gives {key} twice.")
+        values[key] = value
+    return values
+
+
+def settings(config: Path | None, pairs: list[str] | None = None) -> dict[str, Any]:
+    return (gaittorch.methods.read_settings(config) if config else {}) | assignments(pairs)

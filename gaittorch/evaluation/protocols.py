@@ -1,0 +1,81 @@
+"""Protocols as data: who trains, which walks are enrolled, and which are asked about."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from gaittorch.runtime.errors import check_choice
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How to divide a data set. Walks are named by patterns such as ``nm-0[1-4]`` or ``bg-*``.
+
+    Attributes:
+        gallery: The walks that are enrolled.
+        probes: The walks of each probe set.
+        division: ``walks`` follows ``gallery`` and ``probes``. The others divide each person's
+            walks by themselves.
+        cross_view: Score each view's gallery on the other views, and not on its own.
+        train_subjects: Who ``fit`` sees. Without them or ``folds``, it sees the gallery.
+        test_subjects: Who is enrolled and probed. By default, everyone who does not train.
+        folds: Deal the test subjects into this many groups. Each is tested, as the rest train.
+        tuned_on: The subjects on whom the methods' defaults were chosen.
+    """
+
+    name: str
+    gallery: tuple[str, ...] = ("*",)
+    probes: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"all": ("*",)})
+    division: Literal["walks", "leave-one-out", "holdout"] = "walks"
+    cross_view: bool = False
+    train_subjects: str | None = None
+    test_subjects: str | None = None
+    folds: int = 1
+    tuned_on: str | None = None
+
+
+_CASIA_B = Protocol(
+    "casia-b-same-view",
+    gallery=("nm-0[1-4]",),
+    probes={"nm": ("nm-0[56]",), "bg": ("bg-*",), "cl": ("cl-*",)},
+    tuned_on="001-074",
+)
+_CASIA_B_ACROSS = replace(_CASIA_B, cross_view=True)
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        _CASIA_B,
+        *(
+            replace(
+                _CASIA_B_ACROSS,
+                name=f"casia-b-cross-view{variant}",
+                train_subjects=f"001-{last:03d}",
+                test_subjects=f"{last + 1:03d}-124",
+            )
+            for variant, last in (("", 74), ("-mt", 62), ("-st", 24))
+        ),
+        replace(_CASIA_B_ACROSS, name="casia-b-validation", test_subjects="001-074", folds=3),
+        Protocol(
+            "casia-c-mixed-speed",
+            gallery=("fn-0[0-2]", "fs-00", "fq-00"),
+            probes={"fn": ("fn-03",), "fs": ("fs-01",), "fq": ("fq-01",), "fb": ("fb-*",)},
+            tuned_on="001-015",
+        ),
+        Protocol(
+            "casia-c-cross-speed",
+            gallery=("fn-0[0-2]",),
+            probes={"fn": ("fn-03",), "fs": ("fs-*",), "fq": ("fq-*",), "fb": ("fb-*",)},
+            tuned_on="001-015",
+        ),
+        Protocol("leave-one-out", division="leave-one-out"),
+        Protocol("holdout", division="holdout"),
+    )
+}
+
+
+def find_protocol(protocol: str | Protocol) -> Protocol:
+    if isinstance(protocol, Protocol):
+        return protocol
+    check_choice("protocol", protocol, PROTOCOLS)
+    return PROTOCOLS[protocol]

@@ -1,0 +1,57 @@
+"""The methods that have names."""
+
+from collections.abc import Callable
+from copy import copy
+
+from torch import Tensor
+
+from gaittorch.data import Batch
+from gaittorch.methods.contract import FeatureFunction, Method
+from gaittorch.methods.gei import EnergyImage, EnergyImageLda
+from gaittorch.methods.lbp import PatternSvm
+from gaittorch.methods.settings import Settings, configured
+from gaittorch.runtime.errors import InputError, check_choice
+
+MethodLike = str | Method | Callable[[Batch], Tensor]
+"""A method's name, an object with the four steps, or a function from a batch to features."""
+
+METHODS: dict[str, Method] = {
+    "gei-nn": EnergyImage(),
+    "gei-lda": EnergyImageLda(),
+    "lbp-svm": PatternSvm(threshold=0.0),
+    "flbp-svm": PatternSvm(),
+    "flbp-paper": PatternSvm(
+        cycles=True,
+        regions="10",
+        threshold=5.0,
+        crop=True,
+        uniform=False,
+        root=False,
+        balance=False,
+    ),
+}
+
+
+def create(method: MethodLike, settings: Settings | None = None) -> Method:
+    """A method that is ready to be fitted."""
+    if isinstance(method, str):
+        check_choice("method", method, METHODS)
+        method = copy(METHODS[method])
+    elif isinstance(method, type):
+        raise InputError(f"pass an instance as the method, such as {method.__name__}().")
+    elif not isinstance(method, Method):
+        if not callable(method):
+            raise InputError(
+                "a method is a name, a function of a batch, or an object with extract, fit, "
+                f"enroll and score; not a {type(method).__name__}."
+            )
+        method = FeatureFunction(method)  # type: ignore[assignment]
+    return configured(method, settings or {})  # type: ignore[return-value]
+
+
+def name_of(method: MethodLike) -> str:
+    return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
+
+
+def is_built_in(method: Method) -> bool:
+    return any(type(method) is type(known) for known in METHODS.values())

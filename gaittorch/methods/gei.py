@@ -1,0 +1,62 @@
+"""Methods that match gait energy images directly."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from gaittorch import ops
+from gaittorch.data import Batch
+from gaittorch.methods.contract import ClassifierMethod, learning
+from gaittorch.models import LDA, PCA, NearestNeighbour
+from gaittorch.ops.segments import owners, segment_sum
+from gaittorch.runtime.errors import InputError
+
+
+@dataclass
+class EnergyImage(ClassifierMethod):
+    """The nearest gait energy image, by Euclidean distance.
+
+    Attributes:
+        cycles: Average whole gait cycles only. A walk with none is averaged whole.
+    """
+
+    cycles: bool = False
+
+    def extract(self, batch: Batch) -> Tensor:
+        keep = None
+        if self.cycles:
+            period = ops.gait_period(batch.masks, batch.lengths, batch.times)
+            keep = ops.gait_cycles(period, batch.lengths, batch.times) >= 0
+            has_none = segment_sum(keep.long(), batch.lengths) == 0
+            keep |= has_none[owners(batch.lengths, len(keep))]
+        return ops.energy_image(batch.silhouettes, batch.lengths, keep=keep)
+
+
+@dataclass
+class EnergyImageLda(EnergyImage):
+    """PCA and then LDA of gait energy images (Han and Bhanu, 2006), matched by cosine.
+
+    Attributes:
+        variance: The share of variance that PCA keeps.
+        shrinkage: LDA's, from 0 to 1.
+    """
+
+    variance: float = learning(0.99)
+    shrinkage: float = learning(0.3)
+
+    def __post_init__(self) -> None:
+        if not (0 < self.variance < 1 and 0 <= self.shrinkage <= 1):
+            raise InputError("variance and shrinkage must each be between 0 and 1.")
+
+    def fit(self, features: Tensor, people: Tensor) -> None:
+        self._pca = PCA(self.variance)
+        reduced = self._pca.fit_transform(features.flatten(1))
+        self._lda = LDA(shrinkage=self.shrinkage).fit(reduced, people)
+
+    def embed(self, features: Tensor) -> Tensor:
+        return self._lda.transform(self._pca.transform(features.flatten(1)))
+
+    def classifier(self) -> Any:
+        # With two people LDA leaves one dimension, in which a cosine is only a sign.
+        return NearestNeighbour(metric="cosine" if len(self._lda.classes_) > 2 else "euclidean")

@@ -1,0 +1,71 @@
+"""Local binary patterns of gait energy images, with an SVM (Binsaadoon and El-Alfy, 2016)."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch import ops
+from gaittorch.data import Batch
+from gaittorch.methods.contract import learning
+from gaittorch.methods.gei import EnergyImage
+from gaittorch.models import SVC
+from gaittorch.models.base import check_positive
+from gaittorch.runtime.errors import InputError
+
+
+@dataclass
+class PatternSvm(EnergyImage):
+    """Histograms of patterns in each region of the energy image, and a one-against-one SVM.
+
+    Attributes:
+        regions: The paper's 1, 5, 7, 8 or 10, or a grid such as ``16x2``.
+        threshold: The fuzziness T in grey levels. 0 gives crisp patterns.
+        crop: Crop the energy image to its bounding box first.
+        uniform: Keep the 58 uniform patterns, and pool the rest into one bin.
+        root: Take the square root of each bin, so that flat ground does not drown the edges.
+        balance: Give every region's departure from the mean the same length, so that one region
+            under a coat or bag cannot outweigh the others.
+        kernel, C: The SVM's. Features have unit variance in total; ``poly`` is quadratic.
+    """
+
+    regions: str = "32x1"
+    threshold: float = 15.0
+    crop: bool = False
+    uniform: bool = True
+    root: bool = True
+    balance: bool = learning(True)
+    kernel: Literal["linear", "poly", "rbf"] = learning("linear")
+    C: float = learning(100.0)
+
+    def __post_init__(self) -> None:
+        ops.body_regions(self.regions)
+        check_positive(C=self.C)
+        if self.threshold < 0:
+            raise InputError(f"threshold must be 0 or more, not {self.threshold}.")
+
+    def extract(self, batch: Batch) -> Tensor:
+        images = super().extract(batch)
+        images = F.pad(ops.crop_to_body(images) if self.crop else images, (1, 1, 1, 1))
+        if self.threshold:
+            histograms = ops.fuzzy_lbp(images, threshold=self.threshold, regions=self.regions)
+        else:
+            histograms = ops.lbp(images, regions=self.regions)
+        if self.uniform:
+            histograms = ops.uniform_patterns(histograms)
+        return histograms.sqrt_() if self.root else histograms
+
+    def fit(self, features: Tensor, people: Tensor) -> None:
+        self._mean = features.mean(0)
+        self._spread = (features - self._mean).norm().clamp(min=1e-12) / len(features) ** 0.5
+
+    def embed(self, features: Tensor) -> Tensor:
+        centred = features - self._mean
+        if self.balance:
+            lengths = centred.norm(dim=2, keepdim=True).clamp_(min=1e-4)
+            return centred.div_(lengths * features.shape[1] ** 0.5).flatten(1)
+        return centred.div_(self._spread).flatten(1)
+
+    def classifier(self) -> Any:
+        return SVC(kernel=self.kernel, C=self.C, degree=2, gamma=1.0, coef0=1.0)

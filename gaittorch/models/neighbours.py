@@ -1,0 +1,58 @@
+"""The nearest-neighbour classifier."""
+
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch.models.base import Array, Classifier, in_kind
+from gaittorch.ops.products import inner_products
+from gaittorch.runtime.devices import DeviceLike
+from gaittorch.runtime.errors import check_choice
+from gaittorch.runtime.memory import tiles
+
+
+class NearestNeighbour(Classifier):
+    """Gives a sample the class of the training sample nearest to it.
+
+    Args:
+        metric: ``euclidean`` or ``cosine``.
+    """
+
+    def __init__(self, *, metric: str = "euclidean", device: DeviceLike | None = None) -> None:
+        self.metric = metric
+        self.device = device
+
+    def fit(self, X: Array, y: Array) -> Self:
+        check_choice("metric", self.metric, ("euclidean", "cosine"))
+        samples = self._training_input(X)
+        self._codes = self._encode_classes(y, samples)
+        self._origin = samples.mean(0)
+        self._samples = self._placed(samples)
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self._labels(self._scores(X).argmax(1), X)
+
+    def class_scores(self, X: Array) -> Array:
+        """The cosine with, or minus the distance to, each class's nearest sample."""
+        return in_kind(self._scores(X), X)
+
+    def _placed(self, samples: Tensor) -> Tensor:
+        # Distances about the mean lose the least to rounding.
+        return F.normalize(samples) if self.metric == "cosine" else samples - self._origin
+
+    def _scores(self, X: Array) -> Tensor:
+        probes = self._input(X, "_samples")
+        scores = probes.new_full((len(probes), len(self.classes_)), -torch.inf)
+        squares = self._samples.norm(dim=1) ** 2
+        probe_bytes = (2 * len(self._samples) + probes.shape[1]) * probes.element_size()
+        for tile in tiles(len(probes), probe_bytes, probes.device, least=1024):
+            placed = self._placed(probes[tile])
+            nearness = inner_products(placed, self._samples)
+            if self.metric == "euclidean":
+                nearness.mul_(-2).add_(squares).add_(placed.norm(dim=1, keepdim=True) ** 2)
+                nearness.clamp_(min=0).sqrt_().neg_()
+            scores[tile].scatter_reduce_(1, self._codes.expand_as(nearness), nearness, "amax")
+        return scores
