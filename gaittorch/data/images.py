@@ -75,13 +75,17 @@ def foreground(images: NDArray[Any], *, soft: bool = False) -> NDArray[Any]:
         raise DataError("has pixels that are not numbers")
     if low == high:
         return np.zeros(images.shape, np.uint8 if soft else bool)
-    sample = (images.reshape(-1)[::61].astype(np.float32) - low) / (high - low)
-    if np.mean(np.abs(sample - 0.5) < 0.35) > _MOST_MIDTONES:
+    sample = images.reshape(-1)[:: images.size // 4096 | 1]
+    if _share(abs(sample - (low + high) / 2) < 0.35 * (high - low)) > _MOST_MIDTONES:
         raise DataError("has many grey levels, so it is a photograph and not a silhouette")
     middle = (low + high) / 2 if images.dtype.kind == "f" else (low + high) // 2
-    rim = np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], 1)
-    inverted = np.mean(rim > middle) > 0.5
+    rim = images[:, 0, ::4], images[:, -1, ::4], images[:, ::4, 0], images[:, ::4, -1]
+    inverted = _share(np.concatenate(rim, 1) > middle) > 0.5
     if not soft:
         return images <= middle if inverted else images > middle
     level = (images.astype(np.float32) - low) * (255 / (high - low))
     return np.rint(255 - level if inverted else level).astype(np.uint8)
+
+
+def _share(flags: NDArray[np.bool]) -> float:
+    return np.count_nonzero(flags) / flags.size

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import asdict, dataclass
+from statistics import median
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from gaittorch.data.images import foreground
 from gaittorch.data.records import Record, Skip, Walk, counted
 from gaittorch.data.sources import UNREADABLE, Chunk, Source
-from gaittorch.ops import align, locate_body
+from gaittorch.ops import align, locate_body, pack_masks
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import digest
 
@@ -70,7 +71,7 @@ class Preparation:
 
 def prepare(record: Record, source: Source, how: Preparation) -> tuple[Walk, Planes, list[Skip]]:
     """Align a record's frames. Whatever is wrong with them comes back as skips, never an error."""
-    failed = Walk(**asdict(record)), how.blank()
+    failed = Walk(**vars(record)), how.blank()
     try:
         parts = [_align_chunk(chunk, how) for chunk in source.chunks()]
     except DataError as error:
@@ -92,10 +93,11 @@ def prepare(record: Record, source: Source, how: Preparation) -> tuple[Walk, Pla
     planes = {name: plane[usable] for name, plane in planes.items()}
     mirrored = _walks_rightward(planes["geometry"])
     for name in planes.keys() & {"masks", "soft"}:
-        planes[name] = planes[name][..., :: -1 if mirrored else 1][..., : how.size[1]]
-    planes["masks"] = np.packbits(planes["masks"], axis=-1, bitorder="little")
+        plane = torch.from_numpy(planes[name])
+        planes[name] = (plane.flip(2) if mirrored else plane)[..., : how.size[1]].numpy()
+    planes["masks"] = pack_masks(torch.from_numpy(planes["masks"])).bits.numpy()
     identity = digest(planes["masks"].tobytes())
-    return Walk(**asdict(record), frames=kept, mirrored=mirrored, digest=identity), planes, skips
+    return Walk(**vars(record), frames=kept, mirrored=mirrored, digest=identity), planes, skips
 
 
 def _align_chunk(chunk: Chunk, how: Preparation) -> Planes:
@@ -124,7 +126,7 @@ def _flaws(geometry: NDArray[np.float32]) -> tuple[NDArray[np.bool], NDArray[np.
     blank = bottom - top < _LEAST_BODY_HEIGHT
     cut_off = np.zeros_like(blank)
     # Frames that someone has already cropped to the body touch the edges by design.
-    if not blank.all() and np.median(((bottom - top) / height)[~blank]) < 0.9:
+    if not blank.all() and median(((bottom - top) / height)[~blank].tolist()) < 0.9:
         cut_off = (left == 0) | (right == width)
         for touches in top == 0, bottom == height:
             # A camera that never shows the feet or the crown is still better than no frames.
@@ -134,7 +136,7 @@ def _flaws(geometry: NDArray[np.float32]) -> tuple[NDArray[np.bool], NDArray[np.
 
 def _times(numbers: NDArray[np.int64], fps: float) -> NDArray[np.float32]:
     """Seconds since the first frame. Numbers that leap at every frame are clock readings."""
-    step = np.median(np.diff(numbers))
+    step = median(np.diff(numbers).tolist())
     frames = (numbers - numbers[0]) / (step if step > _LONGEST_FRAME_STEP else 1)
     return (frames / fps).astype(np.float32)
 
@@ -142,7 +144,7 @@ def _times(numbers: NDArray[np.int64], fps: float) -> NDArray[np.float32]:
 def _walks_rightward(geometry: NDArray[np.float32]) -> bool:
     """Whether the body crosses the image to the right, and does not just approach or recede."""
     ends = max(len(geometry) // 8, 1)
-    first, last = np.median(geometry[:ends], 0), np.median(geometry[-ends:], 0)
+    first, last = (np.sort(end, 0)[ends // 2] for end in (geometry[:ends], geometry[-ends:]))
     heights = first[1] - first[0], last[1] - last[0]
     # Perspective alone moves an approaching walker sideways, in step with their growth.
     return bool(last[4] - first[4] > max(heights) / 4 + abs(heights[1] - heights[0]))

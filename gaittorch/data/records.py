@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gaittorch.runtime.errors import InputError
 
@@ -97,9 +98,10 @@ def is_number(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) <= 18
 
 
-def natural_key(text: str) -> list[str]:
+@lru_cache(maxsize=1 << 14)
+def natural_key(text: str) -> tuple[str, ...]:
     """Sorts ``2`` before ``10``."""
-    return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
+    return tuple(part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", text))
 
 
 def name_filter(names: Names) -> Callable[[str], bool]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +46,8 @@ class Shard:
         planes = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         header = {
             "key": self.key,
-            "walks": json.dumps([astuple(walk) for walk in self.walks]),
-            "skips": json.dumps([astuple(skip) for skip in self.skips]),
+            "walks": json.dumps([[*vars(walk).values()] for walk in self.walks]),
+            "skips": json.dumps([[*vars(skip).values()] for skip in self.skips]),
         }
         with replacing(self.path) as partial:
             partial.write_bytes(save(planes, header))

@@ -18,7 +18,8 @@ PICKLE_SUFFIXES = (".pkl", ".pickle")
 UNREADABLE = "unreadable file"
 
 _CLUTTER = frozenset(("__MACOSX", "@eaDir", "$RECYCLE.BIN"))
-_CHUNK_BYTES = 6 << 20
+_CHUNK_BYTES = 8 << 20
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _DIGITS = re.compile(r"[0-9]{1,18}")
 
 Chunk = tuple[list[int], NDArray[Any]]
@@ -76,24 +77,24 @@ class Source:
 
     def _decoded(self) -> Iterator[Chunk]:
         numbers: list[int] = []
-        images: list[NDArray[Any]] = []
-        folder = str(self._location)
-        for number, name in self._numbered():
+        images: NDArray[Any] = np.empty(0)
+        folder, files = str(self._location), self._numbered()
+        for number, name in files:
             try:
                 image = decode(_read(f"{folder}/{name}"))
             except DataError as error:
                 self.skips.append(Skip(UNREADABLE, f"{self._path}/{name}", str(error)))
                 continue
-            if images and (
-                (image.shape, image.dtype) != (images[0].shape, images[0].dtype)
-                or len(images) * image.nbytes > _CHUNK_BYTES
-            ):
-                yield numbers, np.stack(images)
-                numbers, images = [], []
+            fits = image.shape == images.shape[1:] and image.dtype == images.dtype
+            if not fits or len(numbers) == len(images):
+                if numbers:
+                    yield numbers, images[: len(numbers)]
+                room = min(len(files), _CHUNK_BYTES // image.nbytes + 1)
+                numbers, images = [], np.empty((room, *image.shape), image.dtype)
+            images[len(numbers)] = image
             numbers.append(number)
-            images.append(image)
-        if images:
-            yield numbers, np.stack(images)
+        if numbers:
+            yield numbers, images[: len(numbers)]
 
     def _numbered(self) -> list[tuple[int, str]]:
         """Each file with its frame number: the last number in the names that tells them apart."""
@@ -122,8 +123,15 @@ def _stamp(file: str) -> tuple[int, int, int] | None:
 
 
 def _read(file: str) -> bytes:
+    # Three system calls and a fourth to see the end; open() makes seven, which shows in `pack`.
     try:
-        with open(file, "rb", buffering=0) as stream:
-            return stream.read()
+        handle = os.open(file, _READ_FLAGS)
+        try:
+            parts = [os.read(handle, 1 << 16)]
+            while parts[-1]:
+                parts.append(os.read(handle, 1 << 16 if len(parts) == 1 else 1 << 22))
+            return b"".join(parts)
+        finally:
+            os.close(handle)
     except OSError as error:
         raise DataError(error.strerror or str(error)) from error

@@ -144,7 +144,7 @@ class Store:
         """All the walks, in order, in batches that fit the memory budget."""
         device = resolve_device(device)
         height, width = self.preparation.size
-        frame_bytes = height * width * (6 if self.preparation.soft else 1 / 8)
+        frame_bytes = height * width * (6 if self.preparation.soft else 1 / 4)
         most_frames = tile_bytes(device) / frame_bytes
         places: list[_Place] = []
         frames = 0

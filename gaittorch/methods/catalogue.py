@@ -16,7 +16,7 @@ MethodLike = str | Method | Callable[[Batch], Tensor]
 """A method's name, an object with the four steps, or a function from a batch to features."""
 
 METHODS: dict[str, Method] = {
-    "gei-nn": EnergyImage(),
+    "gei-nn": EnergyImage(cycles=True),
     "gei-lda": EnergyImageLda(),
     "lbp-svm": PatternSvm(threshold=0.0),
     "flbp-svm": PatternSvm(),

@@ -42,8 +42,8 @@ class EnergyImageLda(EnergyImage):
         shrinkage: LDA's, from 0 to 1.
     """
 
-    variance: float = learning(0.99)
-    shrinkage: float = learning(0.3)
+    variance: float = learning(0.999)
+    shrinkage: float = learning(0.1)
 
     def __post_init__(self) -> None:
         if not (0 < self.variance < 1 and 0 <= self.shrinkage <= 1):

@@ -1,6 +1,7 @@
 """Local binary patterns of gait energy images, with an SVM (Binsaadoon and El-Alfy, 2016)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import torch.nn.functional as F
@@ -20,18 +21,18 @@ class PatternSvm(EnergyImage):
     """Histograms of patterns in each region of the energy image, and a one-against-one SVM.
 
     Attributes:
-        regions: The paper's 1, 5, 7, 8 or 10, or a grid such as ``16x2``.
+        regions: The paper's 1, 5, 7, 8 or 10; a grid such as ``16x2``; or ``rows`` of pixels.
         threshold: The fuzziness T in grey levels. 0 gives crisp patterns.
         crop: Crop the energy image to its bounding box first.
-        uniform: Keep the 58 uniform patterns, and pool the rest into one bin.
+        uniform: Keep only the 58 uniform patterns.
         root: Take the square root of each bin, so that flat ground does not drown the edges.
         balance: Give every region's departure from the mean the same length, so that one region
             under a coat or bag cannot outweigh the others.
         kernel, C: The SVM's. Features have unit variance in total; ``poly`` is quadratic.
     """
 
-    regions: str = "32x1"
-    threshold: float = 15.0
+    regions: str = "rows"
+    threshold: float = 25.0
     crop: bool = False
     uniform: bool = True
     root: bool = True
@@ -48,17 +49,14 @@ class PatternSvm(EnergyImage):
     def extract(self, batch: Batch) -> Tensor:
         images = super().extract(batch)
         images = F.pad(ops.crop_to_body(images) if self.crop else images, (1, 1, 1, 1))
-        if self.threshold:
-            histograms = ops.fuzzy_lbp(images, threshold=self.threshold, regions=self.regions)
-        else:
-            histograms = ops.lbp(images, regions=self.regions)
-        if self.uniform:
-            histograms = ops.uniform_patterns(histograms)
+        patterns = partial(ops.fuzzy_lbp, threshold=self.threshold) if self.threshold else ops.lbp
+        histograms = patterns(images, regions=self.regions, uniform=self.uniform)
         return histograms.sqrt_() if self.root else histograms
 
     def fit(self, features: Tensor, people: Tensor) -> None:
         self._mean = features.mean(0)
-        self._spread = (features - self._mean).norm().clamp(min=1e-12) / len(features) ** 0.5
+        if not self.balance:
+            self._spread = features.var(0, correction=0).sum().sqrt().clamp(min=1e-12)
 
     def embed(self, features: Tensor) -> Tensor:
         centred = features - self._mean

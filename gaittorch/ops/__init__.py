@@ -8,7 +8,7 @@ from gaittorch.ops.alignment import Geometry, align, locate_body
 from gaittorch.ops.bits import PackedMasks, pack_masks
 from gaittorch.ops.cycles import gait_cycles, gait_period
 from gaittorch.ops.gei import crop_to_body, energy_image
-from gaittorch.ops.patterns import fuzzy_lbp, lbp, uniform_patterns
+from gaittorch.ops.patterns import fuzzy_lbp, lbp
 from gaittorch.ops.regions import body_regions
 
 KERNELS = (patterns.KERNEL,)
@@ -27,5 +27,4 @@ __all__ = [
     "lbp",
     "locate_body",
     "pack_masks",
-    "uniform_patterns",
 ]

@@ -51,31 +51,52 @@ def locate_body(masks: Tensor) -> Geometry:
         masks: Shape (F, H, W). Any pixel that is not zero is foreground.
     """
     check_images(masks, "masks")
-    words = as_words(masks.bool())  # Eight pixels are added with each instruction.
-    across = torch.arange(8 * words.shape[2], device=masks.device)
-    down = torch.arange(words.shape[1], device=masks.device)
+    # Eight pixels are added with each instruction, and only in a window that holds them all.
+    words, x, y = _window(as_words(masks.bool()))
+    across = torch.arange(8 * words.shape[2], dtype=torch.float32, device=masks.device)
+    down = torch.arange(words.shape[1], dtype=torch.float32, device=masks.device)
 
     left, right = _main_span(count_bytes(words, 1)[:, 0], reach=0.5)
-    words = words & as_words((across >= left) & (across < right))[:, None, :]
+    words &= _within(across, left, right).to(torch.uint8).view(torch.int64)[:, None, :]
     top, bottom = _main_span(count_bytes(words, 2).sum(2, dtype=torch.int32), reach=1.0)
-    words *= ((down >= top) & (down < bottom))[:, :, None]
+    words *= _within(down, top, bottom).long()[:, :, None]
 
     columns = count_bytes(words, 1)[:, 0]
     running = columns.cumsum(1)
-    area = running[:, -1:].contiguous()
-    left = torch.searchsorted(running, torch.ones_like(area)).minimum(left + area * len(across))
-    right = torch.searchsorted(running, area) + (area > 0)
-    middle = torch.searchsorted(running, area // 2, right=True).clamp(max=len(across) - 1)
+    area = running[:, -1:]
+    wanted = torch.cat([area.sign(), area, area // 2 + area.sign()], 1)
+    left, last, middle = torch.searchsorted(running, wanted)[..., None].unbind(1)
     beyond = (running.gather(1, middle) - area / 2) / columns.gather(1, middle).clamp(min=1)
-    table = torch.cat([top, bottom, left, right, middle + 1 - beyond, area], 1)
-    return Geometry(*(table * (area > 0)).T)
+    table = [top + y, bottom + y, left + x, last + x + 1, middle + x + 1 - beyond, area]
+    return Geometry(*(torch.cat(table, 1) * area.sign()).T)
+
+
+def _window(words: Tensor) -> tuple[Tensor, Tensor, int]:
+    """A copy of each frame's occupied part, all of one size, with its left pixel and top row."""
+    count, _, width = words.shape
+    if not count:
+        return words.clone(), words.new_zeros(0, 1), 0
+    occupied = words.amax(1).sign()
+    first = occupied.argmax(1)
+    last = (occupied * torch.arange(width, device=words.device)).argmax(1)
+    span = int((last - first).max()) + 1
+    first = first.clamp(max=width - span)
+    rows = words.amax(0).any(1).nonzero()[:, 0].tolist() or [0]
+    words = words[:, rows[0] : rows[-1] + 1]
+    index = first[:, None, None] + torch.arange(span, device=words.device)
+    return words.gather(2, index.expand(-1, words.shape[1], -1)), 8 * first[:, None], rows[0]
+
+
+def _within(positions: Tensor, start: Tensor, end: Tensor) -> Tensor:
+    """1 from ``start`` up to ``end``, and 0 elsewhere. Faster than comparisons."""
+    return (positions - start).add_(1).minimum(end - positions).clamp_(0, 1)
 
 
 def _main_span(profile: Tensor, reach: float) -> tuple[Tensor, Tensor]:
     """The start and end of the heaviest run of each row of ``profile``, with its near pieces.
 
     Args:
-        reach: No piece is kept across a wider gap than this many times the size of the whole.
+        reach: No piece is kept across a wider gap than this many times the size of the run.
     """
     # Entries share a label when no empty one parts them; labels differ by the gap between runs.
     label = (1 - profile.sign()).cumsum(1)
@@ -84,11 +105,14 @@ def _main_span(profile: Tensor, reach: float) -> tuple[Tensor, Tensor]:
     largest, main = size.max(1, keepdim=True)
     labels = torch.arange(mass.shape[1], dtype=size.dtype, device=size.device)
     allowed = size.mul_(_REACH).minimum(reach * largest)
-    kept = (allowed - (labels - main).abs_()).clamp_(min=0).sign_()
-    first = kept.argmax(1, keepdim=True)
-    last = (kept * labels).argmax(1, keepdim=True)
+    kept = allowed.sub_((labels - main).abs_()).clamp_(min=0).sign_()
+    first = (kept * (len(labels) - labels)).amax(1, keepdim=True).neg_().add_(len(labels))
+    after = (kept * labels).amax(1, keepdim=True).add_(1)
+    start, end = (
+        torch.searchsorted(label, torch.cat([first, after], 1).long()).float()[..., None].unbind(1)
+    )
     # A run's label starts at the empty entry before it, except at the very edge.
-    return torch.searchsorted(label, first) + (first > 0), torch.searchsorted(label, last + 1)
+    return start + first.sign(), end
 
 
 def align(

@@ -62,11 +62,10 @@ def as_words(pixels: Tensor) -> Tensor:
 
 def count_bytes(words: Tensor, dim: int) -> Tensor:
     """Sum words whose bytes are 0 or 1 over ``dim``, each byte by itself, into int32."""
-    slabs = words.split(255, dim)  # No byte may carry into its neighbour.
-    return sum(
-        (slab.sum(dim, keepdim=True).view(torch.uint8).int() for slab in slabs[1:]),
-        slabs[0].sum(dim, keepdim=True).view(torch.uint8).int(),
-    )
+    if (size := words.shape[dim]) > 255:  # No byte may carry into its neighbour.
+        first, second = words.split((size // 2, size - size // 2), dim)
+        return count_bytes(first, dim).add_(count_bytes(second, dim))
+    return words.sum(dim, keepdim=True).view(torch.uint8).int()
 
 
 def count_masks(masks: PackedMasks, lengths: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Histograms of crisp and fuzzy local binary patterns."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -16,18 +15,16 @@ from gaittorch.runtime.memory import tiles
 
 Regions = int | str | Sequence[Region] | None
 
-# Row and column in the 3x3 neighbourhood of bits 0 to 7: clockwise from the top left.
-_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
-_BINS = 256
-_UNIFORM = [
-    code for code in range(_BINS) if (code ^ (code >> 1 | (code & 1) << 7)).bit_count() <= 2
-]
-_UNIFORM_BINS = [
-    _UNIFORM.index(code) if code in _UNIFORM else len(_UNIFORM) for code in range(_BINS)
-]
+# Bits run clockwise from the top left. These are their numbers in reading order.
+_BITS = (0, 1, 2, 7, 3, 6, 5, 4)
+_CODES = range(256)
+# The codes that are a single arc of ones: edges, corners and flat ground.
+_UNIFORM = [code for code in _CODES if (code ^ (code >> 1 | (code & 1) << 7)).bit_count() <= 2]
+# Where each code is found when its bits are taken in reading order.
+_CELL = [sum((code >> bit & 1) << place for place, bit in enumerate(_BITS)) for code in _CODES]
 
 
-def lbp(images: Tensor, *, regions: Regions = None) -> Tensor:
+def lbp(images: Tensor, *, regions: Regions = None, uniform: bool = False) -> Tensor:
     """Histograms of crisp local binary patterns. A neighbour equal to the centre gives a 1.
 
     Arguments and result are those of :func:`fuzzy_lbp`.
@@ -35,10 +32,12 @@ def lbp(images: Tensor, *, regions: Regions = None) -> Tensor:
     >>> int(lbp(torch.zeros(1, 3, 3)).argmax())
     255
     """
-    return _histograms(images, regions, 0.0)
+    return _histograms(images, regions, 0.0, uniform)
 
 
-def fuzzy_lbp(images: Tensor, *, threshold: float = 5.0, regions: Regions = None) -> Tensor:
+def fuzzy_lbp(
+    images: Tensor, *, threshold: float = 5.0, regions: Regions = None, uniform: bool = False
+) -> Tensor:
     """Histograms of fuzzy local binary patterns (Iakovidis, Keramidas and Maroulis, 2008).
 
     A neighbour that is ``d`` brighter than the centre gives a 1 with membership
@@ -51,76 +50,89 @@ def fuzzy_lbp(images: Tensor, *, threshold: float = 5.0, regions: Regions = None
         threshold: The difference in grey levels from which a bit is certain.
         regions: What :func:`body_regions` takes, or regions of your own. They divide the
             (H - 2, W - 2) pixels that are counted.
+        uniform: Return only the bins of the 58 uniform codes (Ojala et al., 2002), in order.
 
     Returns:
-        Histograms that each sum to 1: shape (N, 256), or (N, R, 256) if regions are given.
+        Each code's share of the pixels: shape (N, 256), or (N, R, 256) if regions are given.
 
     >>> fuzzy_lbp(torch.zeros(2, 64, 44), regions="16x2").shape
     torch.Size([2, 32, 256])
     """
     if not 0 < threshold < math.inf:
         raise InputError(f"threshold must be above 0, not {threshold}. For crisp codes, use lbp.")
-    return _histograms(images, regions, threshold)
+    return _histograms(images, regions, threshold, uniform)
 
 
-@full_precision()
-def uniform_patterns(histograms: Tensor) -> Tensor:
-    """Keep the 58 codes that are a single arc of ones, in rising order, and pool the others last.
-
-    These are the uniform patterns of Ojala, Pietikainen and Maenpaa (2002): edges, corners and
-    flat ground. The last axis goes from 256 bins to 59.
-    """
-    pooling = torch.tensor(_UNIFORM_BINS)[:, None] == torch.arange(len(_UNIFORM) + 1)
-    return histograms @ pooling.to(histograms)
-
-
-def _histograms(images: Tensor, regions: Regions, threshold: float) -> Tensor:
+def _histograms(images: Tensor, regions: Regions, threshold: float, uniform: bool) -> Tensor:
     check_images(images, "images")
     images = levels(images)
     count, height, width = images.shape
     if min(height, width) < 3:
         raise InputError(f"images must be at least 3x3 pixels, not {height}x{width}.")
     if regions is None:
-        return _histograms(images, 1, threshold)[:, 0]
-    shares = body_regions(regions) if isinstance(regions, int | str) else tuple(regions)
-    boxes = region_pixels(shares, height - 2, width - 2)
-    result = images.new_empty(count, len(boxes), _BINS)
+        return _histograms(images, 1, threshold, uniform)[:, 0]
+    if isinstance(regions, int | str):
+        regions = body_regions(regions, height - 2)
+    boxes = region_pixels(tuple(regions), height - 2, width - 2)
+    codes = _UNIFORM if uniform else _CODES
     if images.dtype == torch.float32 and KERNEL.accepts(images):
         table = torch.tensor(boxes, dtype=torch.int32, device=images.device)
+        result = images.new_empty(count, len(boxes), len(_CODES))
         arguments = images.contiguous(), table, result, height, width, len(boxes), threshold
         KERNEL.launch(count * len(boxes), 64, *arguments)
-        return result
+        return result[..., codes] if uniform else result
 
-    by_shape = defaultdict(list)
-    for number, (top, left, rows, columns) in enumerate(boxes):
-        by_shape[rows, columns].append((number, top, left))
-    for (rows, columns), members in by_shape.items():
-        numbers, tops, lefts = torch.tensor(members, device=images.device).T
-        views = images.unfold(1, rows + 2, 1).unfold(2, columns + 2, 1)
-        pixel_bytes = 72 * images.element_size()
-        for tile in tiles(count, len(members) * rows * columns * pixel_bytes, images.device):
-            patches = views[tile, tops, lefts].flatten(0, 1)
-            result[tile, numbers] = _patch_histograms(patches, threshold).view(
-                -1, len(members), _BINS
-            )
+    result = images.new_empty(count, len(boxes), len(codes))
+    cells = torch.tensor([_CELL[code] for code in codes], device=images.device)
+    for numbers in _stacks(boxes):
+        top, left, rows, columns = boxes[numbers[0]]
+        strip = images[:, top : top + len(numbers) * rows + 2, left : left + columns + 2]
+        image_bytes = len(numbers) * (64 * rows * columns + len(_CODES)) * images.element_size()
+        parts = [
+            _band_sums(strip[tile], len(numbers), threshold).index_select(1, cells)
+            for tile in tiles(count, image_bytes, images.device)
+        ]
+        if parts:
+            sums = torch.cat(parts).view(count, len(numbers), len(codes)).div_(rows * columns)
+            result.index_copy_(1, torch.tensor(numbers, device=images.device), sums)
     return result
 
 
-@full_precision()
-def _patch_histograms(patches: Tensor, threshold: float) -> Tensor:
-    """A pixel's 256 weights are the outer product of the weights of its two half-codes.
+def _stacks(boxes: list[tuple[int, int, int, int]]) -> list[list[int]]:
+    """Group the boxes into stacks of equal ones, each directly below the last."""
+    stacks: list[list[int]] = []
+    open_ends: dict[tuple[int, int, int, int], list[int]] = {}
+    for number, box in enumerate(boxes):
+        if not (stack := open_ends.pop(box, [])):
+            stacks.append(stack)
+        stack.append(number)
+        open_ends[(box[0] + box[2], *box[1:])] = stack
+    return stacks
 
-    So a histogram is one (16, pixels) by (pixels, 16) matrix product.
+
+@full_precision()
+def _band_sums(strips: Tensor, bands: int, threshold: float) -> Tensor:
+    """The total weight of each code in equal bands of each strip, shape (N * bands, 256).
+
+    A pixel's 256 weights are the outer product of the weights of its two half-codes, so a band's
+    totals are one (16, pixels) by (pixels, 16) matrix product.
     """
-    count, rows, columns = patches.shape[0], patches.shape[1] - 2, patches.shape[2] - 2
-    around = torch.stack([patches[:, y : y + rows, x : x + columns] for y, x in _NEIGHBOURS])
-    step = around.flatten(1).sub_(patches[:, 1:-1, 1:-1].flatten())
-    one = step.div_(2 * threshold).add_(0.5).clamp(0, 1) if threshold else (step >= 0).to(step)
-    weights = torch.stack([1 - one, one], 1)
+    count, rows, columns = strips.shape[0], strips.shape[1] - 2, strips.shape[2] - 2
+    strips = strips / (2 * threshold) if threshold else strips
+    weights = strips.new_empty(3, 3, 2, count, rows, columns)
+    one = weights[:, :, 1].copy_(strips.unfold(1, rows, 1).unfold(2, columns, 1).movedim(0, 2))
+    centre = strips[:, 1:-1, 1:-1]
+    if threshold:
+        one.sub_(centre - 0.5).clamp_(0, 1)
+    else:
+        one.sub_(centre).sign_().add_(1).clamp_(0, 1)
+    weights[:, :, 0].fill_(1).sub_(one)
+    # The four neighbours before the centre and the four after it each make a half-code.
+    weights = weights.view(9, 2, -1).unfold(0, 4, 5).permute(0, 3, 1, 2)
     for _ in range(2):  # Single bits join into pairs, and pairs into half-codes.
-        weights = (weights[1::2, :, None] * weights[::2, None, :]).flatten(1, 2)
-    low, high = weights.unflatten(2, (count, rows * columns)).transpose(1, 2)
-    return (high @ low.mT).flatten(1) / (rows * columns)
+        weights = (weights[:, 1::2, :, None] * weights[:, ::2, None, :]).flatten(2, 3)
+    low, high = weights.view(2, 16, count * bands, -1).transpose(1, 2)
+    return (high @ low.mT).flatten(1)
 
 
 def _example(device: torch.device) -> Tensor:

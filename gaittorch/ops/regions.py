@@ -21,19 +21,23 @@ _PAPER_BANDS = {
 }
 
 
-def body_regions(spec: int | str) -> tuple[Region, ...]:
+def body_regions(spec: int | str, height: int = 64) -> tuple[Region, ...]:
     """The fuzzy-LBP paper's 1, 5, 7, 8 or 10 regions, or a grid such as ``"16x2"`` (rows first).
+
+    ``"rows"`` makes a region of each row of an image of this ``height``.
 
     >>> body_regions("2x1")
     ((0.0, 0.5, 0.0, 1.0), (0.5, 1.0, 0.0, 1.0))
     """
     text = str(spec).strip().lower()
+    if text == "rows":
+        return tuple((row / height, (row + 1) / height, 0, 1) for row in range(height))
     if text in map(str, _PAPER_BANDS):
         return tuple((top, bottom, 0, 1) for top, bottom in pairwise(_PAPER_BANDS[int(text)]))
     grid = re.fullmatch(r"([1-9]\d{0,3})x([1-9]\d{0,3})", text)
     if not grid or max(map(int, grid.groups())) > _MOST_CELLS_A_SIDE:
         raise InputError(
-            f"regions must be 1, 5, 7, 8, 10, or rows x columns such as 16x2, not {spec!r}."
+            f"regions must be 1, 5, 7, 8, 10, rows, or a grid such as 16x2, not {spec!r}."
         )
     rows, columns = int(grid[1]), int(grid[2])
     return tuple(

@@ -1,5 +1,6 @@
 """Spreading CPU work over processes."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -33,6 +34,7 @@ def parallel_map(
         batch_size=None,
         collate_fn=partial(_attempt, function),
         num_workers=workers,
+        worker_init_fn=_start_worker,
         in_order=False,
         generator=torch.Generator(),
     )
@@ -40,6 +42,10 @@ def parallel_map(
         if isinstance(outcome, Exception):
             raise outcome
         yield outcome
+
+
+def _start_worker(_: int) -> None:
+    gc.freeze()  # A collection would touch, and so copy, every page that the parent shares.
 
 
 def _attempt(function: Callable[[Task], Outcome], task: Any) -> Outcome | Exception:
