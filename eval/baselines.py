@@ -38,7 +38,6 @@ def _one_thread() -> None:
 
 def opencv_pack(pool: Pool, source: Path, target: Path) -> int:
     """Read, crop, resize, centre and save every folder of PNGs. Returns the frames kept."""
-    target.mkdir()
     folders = [(folder, files) for folder, _, files in os.walk(source) if files]
     tasks = [(*folder, target / f"{number}.npy") for number, folder in enumerate(folders)]
     return sum(pool.starmap(_pack_folder, tasks, chunksize=4))
@@ -62,8 +61,8 @@ def _pack_folder(folder: str, names: list[str], target: Path) -> int:
     return count
 
 
-def fuzzy_lbp(image: Array, threshold: float, bands: int) -> Array:
-    """The same algebra as gaittorch's: one small matrix product for each band."""
+def fuzzy_lbp(image: Array, threshold: float) -> Array:
+    """The same algebra as gaittorch's: one small matrix product for each row."""
     padded = np.zeros((HEIGHT + 2, WIDTH + 2), np.float32)
     padded[1:-1, 1:-1] = image / (2 * threshold)
     weights = np.empty((8, 2, HEIGHT, WIDTH), np.float32)
@@ -75,19 +74,17 @@ def fuzzy_lbp(image: Array, threshold: float, bands: int) -> Array:
     halves = weights.reshape(8, 2, -1)
     for count in 4, 2:
         halves = (halves[1::2, :, None] * halves[::2, None, :]).reshape(count, -1, HEIGHT * WIDTH)
-    low, high = halves.reshape(2, 16, bands, -1)
-    return (
-        (high.transpose(1, 0, 2) @ low.transpose(1, 2, 0)).reshape(bands, 256) * bands / image.size
-    )
+    low, high = halves.reshape(2, 16, HEIGHT, -1)
+    return (high.transpose(1, 0, 2) @ low.transpose(1, 2, 0)).reshape(HEIGHT, 256) / WIDTH
 
 
 def flbp_svm(
-    pool: Pool, store: Path, *, threshold: float, bands: int, C: float, precomputed: bool
+    pool: Pool, store: Path, threshold: float, C: float, *, precomputed: bool
 ) -> dict[str, float]:
     """Rank-1 of ``flbp-svm`` under ``casia-b-same-view``, from the same bit-packed store."""
     shards = json.loads((store / "store.json").read_text())["shards"]
     by_view = defaultdict(list)
-    tasks = [(store / name, threshold, bands) for name in shards]
+    tasks = [(store / name, threshold) for name in shards]
     for rows in pool.starmap(_shard_features, tasks, chunksize=2):
         for view, *row in rows:
             by_view[view].append(row)
@@ -95,7 +92,7 @@ def flbp_svm(
     return {name: float(np.mean([view[name] for view in figures])) for name in figures[0]}
 
 
-def _shard_features(shard: Path, threshold: float, bands: int) -> list[tuple[Any, ...]]:
+def _shard_features(shard: Path, threshold: float) -> list[tuple[Any, ...]]:
     with safe_open(shard, "np") as file:
         walks, masks = json.loads(file.metadata()["walks"]), file.get_tensor("masks")
     rows, start = [], 0
@@ -104,7 +101,7 @@ def _shard_features(shard: Path, threshold: float, bands: int) -> list[tuple[Any
         if count:
             frames = np.unpackbits(masks[start : start + count].ravel(), bitorder="little")
             total = frames.reshape(count, HEIGHT, -1).sum(0, np.uint8 if count < 256 else np.uint16)
-            bins = fuzzy_lbp(total[:, :WIDTH] * np.float32(255 / count), threshold, bands)
+            bins = fuzzy_lbp(total[:, :WIDTH] * np.float32(255 / count), threshold)
             features = np.sqrt(bins[:, _UNIFORM])
         start += count
         side = "gallery" if condition == "nm" and int(take) <= 4 else condition

@@ -1,6 +1,7 @@
 """Packing raw data into a store, in parallel, redoing only what has changed."""
 
 import re
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -56,12 +57,12 @@ def pack(
     listing = _listed(source, layout, subjects, views)
     if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{folder} is inside the data, which is never written to. Put it beside.")
-    _check_target(folder, listing, how, overwrite)
+    protected = _protected(folder, listing, how, overwrite)
 
     folder.mkdir(parents=True, exist_ok=True)
     if not is_store(folder):
         _store_of(listing, how, []).write_index(folder, finished=False)
-    packed = _pack(listing, folder, how, workers)
+    packed = _pack(listing, folder, how, workers, protected)
     packed.write_index(folder)
     current = {shard.path.name for shard in packed.shards}
     for file in folder.iterdir():
@@ -103,21 +104,21 @@ def _listed(source: Path, layout: str | None, subjects: Names, views: Names) -> 
     return replace(listing, records=[listing.records[index] for index in chosen])
 
 
-def _check_target(folder: Path, listing: Listing, how: Preparation, overwrite: bool) -> None:
-    """Refuse to lose anything that ``folder`` holds."""
+def _protected(folder: Path, listing: Listing, how: Preparation, overwrite: bool) -> set[str]:
+    """The paths of the walks in ``folder``. Raises if packing would plainly lose anything there."""
     if not is_store(folder):
         names = [file.name for file in folder.iterdir()] if folder.is_dir() else []
         foreign = [name for name in names if not (is_clutter(name) or _SHARD_NAME.fullmatch(name))]
         if foreign or folder.is_file():
             raise InputError(f"{folder} exists and is not a store. Choose a new or empty folder.")
-        return
+        return set()
     index = read_index(folder)
     if overwrite or not index["shards"]:
-        return
+        return set()
     stored = set()
     for name in index["shards"]:
         with suppress(DataError):  # A damaged shard has nothing left to lose.
-            stored |= {walk.path for walk in Shard.read(folder / name).walks}
+            stored |= {walk.path for walk in Shard.read(folder / name).walks if walk.frames}
     if index["source"] != str(listing.source):
         loss = f"was packed from {index['source']}"
     elif index["preparation"] != how:
@@ -125,7 +126,7 @@ def _check_target(folder: Path, listing: Listing, how: Preparation, overwrite: b
     elif lost := stored - {record.path for record in listing.records}:
         loss = f"holds {counted(len(lost), 'sequence')} that this would drop, such as {min(lost)}"
     else:
-        return
+        return stored
     raise InputError(f"{folder} {loss}. Choose another folder, or pass --overwrite.")
 
 
@@ -135,13 +136,21 @@ class _Job:
     records: list[Record]
     how: Preparation
     path: Path
+    protected: set[str]
 
 
-def _pack(listing: Listing, folder: Path, how: Preparation, workers: int | None) -> Store:
-    jobs = [
-        _Job(listing.root, group, how, folder / (digest(str(listing.root), group, how) + SUFFIX))
-        for group in _groups(listing)
-    ]
+def _pack(
+    listing: Listing,
+    folder: Path,
+    how: Preparation,
+    workers: int | None,
+    protected: Container[str] = (),
+) -> Store:
+    jobs = []
+    for group in _groups(listing):
+        path = folder / (digest(str(listing.root), group, how) + SUFFIX)
+        guarded = {record.path for record in group if record.path in protected}
+        jobs.append(_Job(listing.root, group, how, path, guarded))
     code_digest()  # Once here, and not in every worker.
     shards = {}
     with progress_bar("Packing", len(listing.records), "seq") as bar:
@@ -186,6 +195,12 @@ def _pack_shard(job: _Job) -> Shard:
         *(prepare(r, source, job.how) for r, source in zip(job.records, sources, strict=True)),
         strict=True,
     )
+    for walk in walks:
+        if not walk.frames and walk.path in job.protected:
+            raise InputError(
+                f"the store holds {walk.path}, but its source is no longer usable. Restore the "
+                "files, or pass --overwrite to drop it."
+            )
     shard = Shard(job.path, key, list(walks), [skip for group in skips for skip in group])
     shard.write(list(planes))
     return shard

@@ -40,8 +40,9 @@ def load_frames(data: bytes) -> NDArray[Any]:
         found = _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()
         if not isinstance(found, _Described):
             raise DataError(f"holds a {type(found).__name__}, but only a NumPy array is allowed")
+        axes = []
         if found.state is None:
-            buffer, dtype, shape, order = found.arguments
+            buffer, dtype, shape, order, *axes = found.arguments
         else:
             _, shape, dtype, fortran, buffer = found.state
             order = "F" if fortran else "C"
@@ -49,7 +50,9 @@ def load_frames(data: bytes) -> NDArray[Any]:
         if not re.fullmatch(r"[<>|=][buif][1248]", code):
             raise DataError("holds an array of objects or text, not of numbers")
         buffer = buffer.encode("latin1") if isinstance(buffer, str) else buffer
-        frames = np.frombuffer(buffer, code).reshape(shape, order=order)
+        frames = np.frombuffer(buffer, code).reshape(shape, order="F" if order == "F" else "C")
+        if order == "K":
+            frames = frames.transpose(*axes)
     except DataError:
         raise
     except Exception as error:  # The pickle module documents no bound on what it raises.

@@ -115,7 +115,7 @@ def _compute(store: Store, method: Method, device: torch.device) -> Tensor:
     done = 0
     with progress_bar("Extracting", len(store), "seq") as bar:
         for batch in store.batches(device):
-            rows = torch.as_tensor(method.extract(batch))
+            rows = torch.as_tensor(method.extract(batch), device=device)
             if (
                 rows.ndim < 2
                 or len(rows) != len(batch)

@@ -68,7 +68,9 @@ class LDA(TransformerMixin, Model):
         real = values > values[-1] * 8 * torch.finfo(samples.dtype).eps
         whitening = vectors * values.rsqrt().where(real, 0)
 
-        between = ((means - self._mean) * (sizes[:, None] / count).sqrt()).double() @ whitening
+        between = (
+            (means - self._mean) * (sizes[:, None].double() / count).sqrt()
+        ).double() @ whitening
         directions = torch.linalg.svd(between, full_matrices=False).Vh[:kept] @ whitening.T
         signs = directions.gather(1, directions.abs().argmax(1, keepdim=True)).sign()
         self._directions = (directions * signs).to(samples)

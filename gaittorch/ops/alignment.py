@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gaittorch.ops.bits import as_words, count_bytes
 from gaittorch.ops.frames import check_images
+from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import InputError
 
 # A detached piece belongs to the body if the gap is at most this many times its own size, where
@@ -74,8 +75,8 @@ def locate_body(masks: Tensor) -> Geometry:
 def _window(words: Tensor) -> tuple[Tensor, Tensor, int]:
     """A copy of each frame's occupied part, all of one size, with its left pixel and top row."""
     count, _, width = words.shape
-    if not count:
-        return words.clone(), words.new_zeros(0, 1), 0
+    if not count or is_asynchronous(words.device):
+        return words.clone(), words.new_zeros(count, 1), 0
     occupied = words.amax(1).sign()
     first = occupied.argmax(1)
     last = (occupied * torch.arange(width, device=words.device)).argmax(1)

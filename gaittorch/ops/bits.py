@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.segments import segment_sum, windows
@@ -55,8 +54,11 @@ def pack_masks(masks: Tensor) -> PackedMasks:
 def as_words(pixels: Tensor) -> Tensor:
     """View one-byte pixels as int64, padding the last axis with zeros to a multiple of eight."""
     pixels = pixels.view(torch.uint8)
-    if pixels.shape[-1] % 8 or pixels.storage_offset() % 8 or not pixels.is_contiguous():
-        pixels = F.pad(pixels, (0, -pixels.shape[-1] % 8)).contiguous()
+    *strides, last = pixels.stride()
+    if last != 1 or any(n % 8 for n in (*strides, pixels.shape[-1], pixels.storage_offset())):
+        padded = pixels.new_zeros(*pixels.shape[:-1], -(-pixels.shape[-1] // 8) * 8)
+        padded[..., : pixels.shape[-1]] = pixels
+        pixels = padded
     return pixels.view(torch.int64)
 
 
@@ -77,7 +79,7 @@ def count_masks(masks: PackedMasks, lengths: Tensor) -> Tensor:
     _, height, row_bytes = masks.bits.shape
     words = as_words(masks.bits.flatten(1))
     for size, shifts, lanes in (15, range(4), 0x1111111111111111), (17, (0, 4), 0x0F0F0F0F0F0F0F0F):
-        rows, inside, lengths = windows(lengths, size)
+        rows, inside, lengths = windows(lengths, size, len(words))
         block = words.index_select(0, rows.flatten()).unflatten(0, (-1, size))
         keep = inside[..., None] * lanes
         words = torch.cat([(block >> shift).bitwise_and_(keep).sum(1) for shift in shifts], 1)

@@ -16,6 +16,7 @@ LONGEST_STRIDE_S = 2.4
 _OCTAVES = 2  # The shortest stride is a quarter of the longest.
 _PER_OCTAVE = 20
 _USUAL_STRIDE_S, _USUAL_SPREAD = 1.1, 0.5
+_STRIDE_WEIGHT = 0.8
 _WINDOW = 128
 _ROWS, _COLUMNS = 6, 11
 
@@ -24,8 +25,8 @@ _ROWS, _COLUMNS = 6, 11
 def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     """Measure the time of one stride (two steps) in each sequence.
 
-    From the side, the legs' outline repeats with every step; from the front, only with every
-    stride. So each candidate is scored by the spectrum of the legs at both rates. A mild
+    From the side, the legs' outline repeats with every step; from the front, it shifts between
+    left and right with every stride. Each candidate is scored by the strength of both. A mild
     preference for usual strides settles the factor of two that can remain. The spectrum is taken
     at the frames' own times, so gaps and uneven rates do no harm.
 
@@ -44,7 +45,7 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     steps = torch.arange((_OCTAVES + 1) * _PER_OCTAVE + 1, device=frames.device)
     hertz = 2 ** (steps / _PER_OCTAVE) / LONGEST_STRIDE_S
     amplitude = _leg_power(frames, lengths, times, hertz).sqrt()
-    evidence = amplitude[:, :-_PER_OCTAVE] + amplitude[:, _PER_OCTAVE:]
+    evidence = _STRIDE_WEIGHT * amplitude[:, :-_PER_OCTAVE] + amplitude[:, _PER_OCTAVE:]
     unusual = torch.log(hertz[:-_PER_OCTAVE] * _USUAL_STRIDE_S) / _USUAL_SPREAD
     best = (evidence * torch.exp(-(unusual**2) / 2)).argmax(1, keepdim=True)
 
@@ -108,12 +109,14 @@ def _leg_power(frames: Frames, lengths: Tensor, times: Tensor, hertz: Tensor) ->
     for tile in tiles(total, 8 * _ROWS * width, device):
         cells[tile] = (levels(frames[tile, leg_rows]).float() @ pool).flatten(1)
 
-    rows, inside, counts = windows(lengths, _WINDOW)
+    rows, inside, counts = windows(lengths, _WINDOW, total)
     power = pool.new_empty(rows.shape[0], len(hertz))
     for tile in tiles(rows.shape[0], 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device):
         weight = inside[tile, :, None].float()
         signal = F.embedding(rows[tile], cells) * weight
-        signal = (signal - signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True)) * weight
+        signal = (
+            signal - signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
+        ) * weight
         phase = 2 * math.pi * hertz[:, None] * times[rows[tile]][:, None, :]
         power[tile] = ((phase.cos() @ signal).square() + (phase.sin() @ signal).square()).sum(2)
     return segment_sum(power, counts)

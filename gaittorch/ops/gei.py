@@ -28,13 +28,17 @@ def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None)
     lengths = check_lengths(lengths, frames.shape[0], frames.device)
     if isinstance(frames, Tensor) and frames.dtype == torch.bool:
         frames = pack_masks(frames)
-    if keep is not None:
-        frames, lengths = frames[keep], segment_sum(keep.long(), lengths)
+    if keep is None:
+        keep = torch.ones(frames.shape[0], dtype=torch.bool, device=frames.device)
+    elif isinstance(frames, PackedMasks):
+        frames = PackedMasks(frames.bits * keep.byte()[:, None, None], frames.width)
+    else:
+        frames = frames * keep[:, None, None]
     if isinstance(frames, PackedMasks):
         total = count_masks(frames, lengths).float() * 255
     else:
         total = segment_sum(levels(frames), lengths)
-    return total / lengths.clamp(min=1)[:, None, None]
+    return total / segment_sum(keep.long(), lengths).clamp(min=1)[:, None, None]
 
 
 def crop_to_body(images: Tensor) -> Tensor:

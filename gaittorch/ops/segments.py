@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import InputError
 
 
 def check_lengths(lengths: Tensor, total: int, device: torch.device) -> Tensor:
     """Return ``lengths`` as int64 on ``device``, having checked that they cover ``total`` rows."""
-    lengths = torch.as_tensor(lengths)
+    lengths = lengths if isinstance(lengths, Tensor) else torch.tensor(lengths)
     if lengths.ndim != 1 or lengths.is_floating_point():
         raise InputError("lengths must be a vector of whole numbers, one for each sequence.")
     # Checking on a GPU would stall it; repeat_interleave asserts the same there.
@@ -38,25 +39,32 @@ def ranges(first: Tensor, lengths: Tensor, total: int | None = None) -> Tensor:
 
 def segment_sum(values: Tensor, lengths: Tensor) -> Tensor:
     """Add up the rows of each sequence, in an order that repeats from run to run."""
-    if values.is_floating_point() and not values.is_cpu:
+    if values.is_floating_point() and is_asynchronous(values.device):
         # On a GPU, index_add_ would round in whatever order its atomics land.
         return torch.segment_reduce(values, "sum", lengths=lengths, unsafe=True, initial=0)
     total = values.new_zeros(len(lengths), *values.shape[1:])
     return total.index_add_(0, owners(lengths, values.shape[0]), values)
 
 
-def windows(lengths: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Cut each sequence into windows of ``size`` rows, so that none is padded by more than one.
+def windows(lengths: Tensor, size: int, total: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Cut sequences of ``total`` rows into windows of ``size``, padding only the last of each.
 
     Returns:
-        Row numbers of shape (windows, size), which repeat a sequence's last row past its end;
+        Row numbers of shape (windows, size), which repeat a row past their sequence's end;
         whether each is inside its sequence; and the number of windows of each sequence.
     """
+    device = lengths.device
     counts = (lengths + size - 1) // size
-    owner = owners(counts)
-    place = torch.arange(owner.shape[0], device=owner.device) - starts(counts)[owner]
-    rows = (starts(lengths)[owner] + place * size)[:, None] + torch.arange(
-        size, device=owner.device
+    if is_asynchronous(device) and total:
+        # The last sequence takes empty windows up to a bound that is known without waiting.
+        count = total // size + len(lengths)
+        counts[-1:] += count - counts.sum()
+    else:
+        count = int(counts.sum())
+    owner = owners(counts, count)
+    first = (
+        starts(lengths)[owner] + (torch.arange(count, device=device) - starts(counts)[owner]) * size
     )
+    rows = first[:, None] + torch.arange(size, device=device)
     last = lengths.cumsum(0)[owner, None] - 1
     return rows.minimum(last), rows <= last, counts

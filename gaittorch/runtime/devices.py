@@ -36,6 +36,11 @@ def device_name(device: torch.device) -> str:
     return f"cpu ({torch.get_num_threads()} threads)"
 
 
+def is_asynchronous(device: torch.device) -> bool:
+    """Whether the device runs behind the program, so that reading a value from it stalls both."""
+    return device.type != "cpu"
+
+
 def synchronize(device: torch.device) -> None:
     """Wait for queued work, so that a clock reads true."""
     if device.type == "cuda":

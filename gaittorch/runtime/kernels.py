@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -133,9 +133,10 @@ class Kernel:
         # CuPy checks nothing, and would pass a Python float as a double.
         dtype, scalar = _TYPES[parameter.type]
         if not parameter.pointer:
-            if not isinstance(value, float | int if dtype.is_floating_point else int):
-                raise KernelError(f"{self.name}: {parameter.name} must be a {parameter.type}.")
-            return scalar(value)  # type: ignore[call-arg]
+            if isinstance(value, float | int if dtype.is_floating_point else int):
+                with suppress(OverflowError):
+                    return scalar(value)  # type: ignore[call-arg]
+            raise KernelError(f"{self.name}: {parameter.name} must fit a C {parameter.type}.")
         if not (isinstance(value, Tensor) and value.dtype == dtype and value.is_contiguous()):
             raise KernelError(f"{self.name}: {parameter.name} must be a contiguous {dtype} tensor.")
         return np.uint64(value.data_ptr())

@@ -1,0 +1,104 @@
+"""Timing contestants side by side, and recording what they ran on."""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from gaittorch.evaluation.diagnosis import versions
+from gaittorch.runtime.files import write_json
+
+RESULTS = Path(__file__).with_name("results")
+OURS = "gaittorch"
+
+Contestants = Mapping[str, Callable[[], object]]
+
+
+def race(contestants: Contestants, rounds: int = 5) -> dict[str, dict[str, float]]:
+    """Seconds of each contestant after a warm-up. They take turns, so noise falls on all alike."""
+    times: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(rounds + 1):
+        for name, function in contestants.items():
+            time.sleep(0.2)  # The last contestant's idle threads spin for a while.
+            start = time.perf_counter()
+            function()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            times[name].append(time.perf_counter() - start)
+    return {
+        name: {"median": statistics.median(taken), "least": min(taken), "most": max(taken)}
+        for name, (_, *taken) in times.items()
+    }
+
+
+def run_command(*command: object) -> dict[str, float]:
+    """The seconds of a command, start-up included, and the peak memory of all its processes."""
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = process, *process.children(recursive=True)
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.02)
+    if process.returncode:
+        raise SystemExit(f"{command} failed")
+    return {"seconds": time.perf_counter() - start, "peak_gb": peak / 2**30}
+
+
+def machine() -> dict[str, Any]:
+    processor = platform.processor()
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        processor = next(line for line in lines if "model name" in line).split(": ")[1]
+    return {
+        "cpu": f"{processor} ({torch.backends.cpu.get_cpu_capability()})",
+        "cores": torch.get_num_threads(),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "blas_overrides": sorted(name for name in os.environ if name.startswith("OPENBLAS_")),
+        "versions": versions(),
+    }
+
+
+def load_results(name: str) -> dict[str, Any]:
+    return json.loads((RESULTS / f"{name}.json").read_text())
+
+
+def run_parts(
+    name: str, doc: str | None, parts: Mapping[str, Callable[[Path], Any]]
+) -> dict[str, Any]:
+    """The command line of a script whose parts each fill one entry of ``results/<name>.json``."""
+    parser = argparse.ArgumentParser(description=doc)
+    parser.add_argument("data", type=Path, help="the folder of data sets; see docs/development.md")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--json", type=Path, default=RESULTS / f"{name}.json")
+    options = parser.parse_args()
+    record = json.loads(options.json.read_text()) if options.json.exists() else {}
+    for part in options.only:
+        print(f"{part} ...", flush=True)
+        record[part] = _rounded(parts[part](options.data))
+        record = {key: record[key] for key in parts if key in record} | {"machine": machine()}
+        write_json(options.json, record)
+    return record
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(item) for item in value]
+    return float(f"{value:.5g}") if isinstance(value, float) else value
+
+
+def markdown(rows: list[list[Any]], text_columns: int = 1) -> str:
+    rule = ["---"] * text_columns + ["---:"] * (len(rows[0]) - text_columns)
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (rows[0], rule, *rows[1:]))

@@ -1,0 +1,88 @@
+"""What a GPU would run, as far as it can be checked without one, and then on one."""
+
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import gaittorch
+from gaittorch import ops
+from gaittorch.methods import METHODS, create
+from gaittorch.ops import alignment, segments
+from gaittorch.runtime.devices import full_precision
+
+
+@pytest.mark.skipif(not torch.version.cuda, reason="fake CUDA tensors need a CUDA build")
+@pytest.mark.parametrize("name", METHODS)
+def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name):
+    # A fake tensor has no values, so reading one raises, as does mixing it with a CPU tensor.
+    with FakeTensorMode(shape_env=ShapeEnv()):
+        masks = torch.zeros(90, 120, 160, dtype=torch.bool, device="cuda")
+        times = torch.zeros(90, device="cuda")
+        batch = gaittorch.data.Batch(
+            lengths=torch.empty(2, dtype=torch.int64, device="cuda"),
+            masks=ops.pack_masks(ops.align(masks)),
+            soft=None,
+            numbers=times.long(),
+            times=times,
+            geometry=ops.locate_body(masks),
+        )
+        features = create(name).extract(batch)
+    assert (features.device.type, features.shape[0]) == ("cuda", 2)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_the_branches_for_a_gpu_give_the_same_features(name, store, monkeypatch):
+    expected = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
+    for module in alignment, segments:
+        monkeypatch.setattr(module, "is_asynchronous", lambda device: True)
+    result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
+    torch.testing.assert_close(result, expected, equal_nan=True)
+
+
+class CudaRules(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.overloadpacket.__name__ in ("mm", "bmm", "addmm", "baddbmm", "mv", "matmul"):
+            assert args[-1].is_floating_point(), "CUDA has no integer matrix product"
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_no_step_makes_a_tensor_without_saying_where(name, store):
+    """With another default device, such a tensor could not meet the data, as on a GPU."""
+    batch = next(gaittorch.load(store, views="090", subjects="1-3").batches("cpu"))
+    people = torch.arange(len(batch)) // 10
+    method = create(name)
+    with torch.device("meta"), CudaRules():
+        features = method.extract(batch)
+        method.fit(features, people)
+        method.enroll(features, people)
+        scores = method.score(features)
+    assert (scores.argmax(1) == people).float().mean() > 0.8
+
+
+@pytest.fixture
+def matmul():
+    """The matrix-product settings, with TF32 switched on as a user's program may have it."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    yield matmul
+    matmul.fp32_precision = before
+
+
+def test_the_callers_tf32_setting_is_set_aside_and_restored(matmul):
+    with full_precision():
+        assert matmul.fp32_precision == "ieee"
+    assert matmul.fp32_precision == "tf32"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", METHODS)
+def test_a_gpu_repeats_itself_and_agrees_with_the_cpu_even_under_tf32(name, store, matmul):
+    cpu, first, second = (
+        gaittorch.evaluate(store, name, "casia-b-same-view", device=device, cache=False).trials
+        for device in ("cpu", "cuda", "cuda")
+    )
+    assert (first.rank == second.rank).all()
+    assert (first.predicted == cpu.predicted).mean() >= 0.97

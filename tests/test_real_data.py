@@ -1,0 +1,90 @@
+"""The published figures, on the data sets in the folder that GAITTORCH_DATA names."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sklearn import svm
+
+import gaittorch
+from gaittorch import ops
+from gaittorch.models import SVC
+
+pytestmark = pytest.mark.real_data
+
+
+@pytest.fixture(scope="module")
+def data():
+    return Path(os.environ["GAITTORCH_DATA"])
+
+
+@pytest.fixture(scope="module")
+def casia_b(data):
+    return gaittorch.load(data / "casia-b", cache=False)
+
+
+@pytest.fixture(scope="module")
+def casia_c(data):
+    return gaittorch.load(data / "GaitDatasetC-silh", cache=False)
+
+
+def rank1(store, method, protocol="casia-b-same-view", **options):
+    return np.array(
+        [*gaittorch.evaluate(store, method, protocol, cache=False, **options).rank1.values()]
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "least"), [("flbp-svm", [98.5, 78, 50]), ("flbp-paper", [96, 47, 35])]
+)
+def test_casia_b_same_view(method, least, casia_b):
+    assert (rank1(casia_b, method) >= least).all()
+
+
+def test_fuzzy_beats_crisp_and_regions_beat_the_whole_image(casia_b):
+    crisp, fuzzy, regions = (
+        rank1(casia_b, "flbp-paper", settings=settings).mean()
+        for settings in ({"regions": 1, "threshold": 0}, {"regions": 1}, {})
+    )
+    assert crisp < fuzzy < regions
+
+
+def test_the_svm_matches_libsvm_on_real_features(casia_b):
+    features = gaittorch.extract(casia_b, views="090", device="cpu", cache=False)
+    X, y = features.values.flatten(1).numpy(), np.array([walk.subject for walk in features.walks])
+    gallery = np.array([walk.walk <= "nm-04" and walk.condition == "nm" for walk in features.walks])
+    ours, theirs = (
+        model(kernel="linear", C=100, decision_function_shape="ovo").fit(X[gallery], y[gallery])
+        for model in (SVC, svm.SVC)
+    )
+    probes = X[~gallery]
+    np.testing.assert_allclose(
+        ours.decision_function(probes), theirs.decision_function(probes), atol=5e-3
+    )
+    assert np.mean(ours.predict(probes) == theirs.predict(probes)) > 0.99
+
+
+def test_simultaneous_cameras_agree_on_the_period(casia_b):
+    store = casia_b.select("075-124").usable()
+    periods = torch.cat([ops.gait_period(b.masks, b.lengths, b.times) for b in store.batches()])
+    walks = defaultdict(dict)
+    for walk, period in zip(store.walks, periods.tolist(), strict=True):
+        walks[walk.subject, walk.walk][walk.view] = period
+    for view in "000", "036", "180":
+        ratios = np.array([w[view] / w["090"] for w in walks.values() if {view, "090"} <= set(w)])
+        assert np.mean(abs(ratios - 1) < 0.08) > 0.85
+
+
+def test_casia_c_is_read_with_its_flaws(casia_c):
+    assert "005/fb00 = 005/fb01" in casia_c.describe()
+    result = gaittorch.evaluate(casia_c, "flbp-svm", "casia-c-mixed-speed", cache=False)
+    assert min(result.rank1[name] for name in ("fn", "fs", "fq")) > 90
+
+
+def test_casia_a_is_recognised_whichever_way_people_walk(data):
+    store = gaittorch.load(data / "GaitDatasetA-silh", views="000", cache=False)
+    assert sum(walk.mirrored for walk in store.walks) == 12
+    assert rank1(store, "flbp-svm", "leave-one-out") > 90
