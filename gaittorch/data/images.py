@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from kornia_rs.io import decode_image_png_u8
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from gaittorch.runtime.errors import DataError
 
@@ -25,7 +25,7 @@ _MOST_MIDTONES = 0.2
 
 
 def decode(data: bytes) -> NDArray[Any]:
-    """One plane of an image file, shape (H, W): its alpha if that varies, or else its brightness."""
+    """One plane of an image file, shape (H, W): its alpha if that varies, or its brightness."""
     try:
         if data.startswith(_PNG_START):
             width, height = struct.unpack_from(">II", data, 16)
@@ -36,7 +36,7 @@ def decode(data: bytes) -> NDArray[Any]:
         return _decode_any(data)
     except DataError:
         raise
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise DataError("not an image" if data else "the file is empty") from error
     except Exception as error:  # Decoders raise all kinds of error on damaged files.
         raise DataError(f"a damaged image ({error})") from error

@@ -2,8 +2,8 @@
 
 import math
 import re
-from statistics import median
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,7 @@ def _align_chunk(chunk: Chunk, how: Preparation) -> Planes:
     body = locate_body(masks)
     # An odd width puts the centre in the middle, where mirroring leaves it.
     size = how.size[0], how.size[1] | 1
-    frame_size = np.broadcast_to(np.float32(images.shape[1:]), (len(images), 2))
+    frame_size = np.full((len(images), 2), images.shape[1:], np.float32)
     planes = {
         "numbers": np.array(numbers, np.int64),
         "masks": align(masks, body, size=size).numpy(),

@@ -119,7 +119,7 @@ def name_filter(names: Names) -> Callable[[str], bool]:
 
 
 def select(records: list[Record] | list[Walk], subjects: Names, views: Names) -> list[int]:
-    """Indices of the records with these subjects and views. A name that matches none is an error."""
+    """Indices of the records with these subjects and views. Every name must match one."""
     chosen = list(range(len(records)))
     for field, names in ("subject", subjects), ("view", views):
         if names is None:

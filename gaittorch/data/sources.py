@@ -63,7 +63,7 @@ class Source:
         self.stamp = self._names, [_stamp(file) for file in files]
 
     def chunks(self) -> Iterator[Chunk]:
-        """The frames, a few megabytes at a time. Raises ``DataError`` if there are none to be had."""
+        """The frames, a few megabytes at a time. Raises ``DataError`` if there are none."""
         if self._problem:
             raise DataError(self._problem)
         return self._pickled() if self._is_pickle else self._decoded()

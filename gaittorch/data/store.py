@@ -47,7 +47,7 @@ class Store:
     Attributes:
         source: The data that was packed.
         unlisted: What was found in the source but belongs to no walk.
-        chosen: Indices of the selected walks among those of all shards. ``None`` selects all.
+        chosen: The selected walks. ``None`` selects all.
         scratch: A temporary folder that must last as long as this does.
     """
 
@@ -57,7 +57,7 @@ class Store:
     preparation: Preparation
     shards: list[Shard]
     unlisted: list[Skip]
-    chosen: list[int] | None = None
+    chosen: list[_Place] | None = None
     scratch: object = None
 
     @staticmethod
@@ -89,13 +89,15 @@ class Store:
 
     @cached_property
     def _places(self) -> list[_Place]:
+        if self.chosen is not None:
+            return self.chosen
         places = []
         for shard in self.shards:
             row = 0
             for walk in shard.walks:
                 places.append(_Place(walk, shard, row))
                 row += walk.frames
-        return places if self.chosen is None else [places[index] for index in self.chosen]
+        return places
 
     @cached_property
     def walks(self) -> list[Walk]:
@@ -128,8 +130,7 @@ class Store:
 
     def take(self, indices: Iterable[int]) -> "Store":
         """The walks at these indices, in this order."""
-        chosen = range(len(self)) if self.chosen is None else self.chosen
-        return replace(self, chosen=[chosen[index] for index in indices])
+        return replace(self, chosen=[self._places[index] for index in indices])
 
     def usable(self) -> "Store":
         """The walks that have frames."""

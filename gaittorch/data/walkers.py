@@ -105,9 +105,10 @@ class Walker:
         )
         origin = torch.tensor([size[1] / 2, size[0] / 2 + scale * 0.95, 0])
         origin = origin + walked[:, None, None] * camera[0]
-        start, end = (torch.stack([c[k] for c in capsules], 1) @ camera + origin for k in (0, 1))
-        radii = torch.tensor([capsule[2:4] for capsule in capsules]) * scale
-        shades = torch.tensor([_LEVELS[capsule[4]] for capsule in capsules]) if grey else None
+        starts, ends, *thickness, materials = zip(*capsules, strict=True)
+        start, end = (torch.stack(points, 1) @ camera + origin for points in (starts, ends))
+        radii = torch.tensor(thickness).T * scale
+        shades = torch.tensor([_LEVELS[material] for material in materials]) if grey else None
         figure = _draw(start, end, radii, shades, size)
         if not grey:
             return figure > 0

@@ -45,8 +45,8 @@ def create(method: MethodLike, settings: Settings | None = None) -> Method:
                 "a method is a name, a function of a batch, or an object with extract, fit, "
                 f"enroll and score; not a {type(method).__name__}."
             )
-        method = FeatureFunction(method)  # type: ignore[assignment]
-    return configured(method, settings or {})  # type: ignore[return-value]
+        method = FeatureFunction(method)
+    return configured(method, settings or {})
 
 
 def name_of(method: MethodLike) -> str:

@@ -46,7 +46,7 @@ class Model(BaseEstimator):
         else:
             types = [np.float64, np.float32]
             array = validate_data(self, X, reset=reset, dtype=types, ensure_all_finite=False)
-            tensor = torch.from_numpy(np.require(array, requirements="CW"))
+            tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         if not tensor.sum().isfinite() and not tensor.isfinite().all():
             raise InputError("X contains NaN or infinity.")
         return tensor

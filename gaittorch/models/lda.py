@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 from sklearn.base import TransformerMixin
+from torch import Tensor
 
 from gaittorch.models.base import Array, Model, in_kind
 from gaittorch.ops.products import inner_products
@@ -22,6 +23,9 @@ class LDA(TransformerMixin, Model):
         shrinkage: From 0 to 1: how far to move the covariance within classes toward a multiple of
             the identity. Without it, directions in which no class varies are left out.
     """
+
+    _mean: Tensor
+    _directions: Tensor
 
     def __init__(
         self,

@@ -166,7 +166,7 @@ def _masked(values: Tensor, room: Tensor) -> Tensor:
 
 
 def _bias(beta: Tensor, slope: Tensor, bounds: Tensor) -> Tensor:
-    """The mean slope of the free variables or, if all are at bounds, the middle of what is allowed."""
+    """The mean slope of the free variables or, with none, the middle of what is allowed."""
     rise, fall = bounds.clamp(min=0) - beta, beta - bounds.clamp(max=0)
     # A variable that rounding left a hair from its bound is not free.
     hair = 1e-12 * beta.abs().amax(1, keepdim=True)

@@ -88,13 +88,11 @@ def _histograms(images: Tensor, regions: Regions, threshold: float, uniform: boo
         top, left, rows, columns = boxes[numbers[0]]
         strip = images[:, top : top + len(numbers) * rows + 2, left : left + columns + 2]
         image_bytes = len(numbers) * (64 * rows * columns + len(_CODES)) * images.element_size()
-        parts = [
-            _band_sums(strip[tile], len(numbers), threshold).index_select(1, cells)
-            for tile in tiles(count, image_bytes, images.device)
-        ]
-        if parts:
-            sums = torch.cat(parts).view(count, len(numbers), len(codes)).div_(rows * columns)
-            result.index_copy_(1, torch.tensor(numbers, device=images.device), sums)
+        places = torch.tensor(numbers, device=images.device)
+        for tile in tiles(count, image_bytes, images.device):
+            sums = _band_sums(strip[tile], len(numbers), threshold).index_select(1, cells)
+            shares = sums.div_(rows * columns).view(-1, len(numbers), len(codes))
+            result[tile].index_copy_(1, places, shares)
     return result
 
 

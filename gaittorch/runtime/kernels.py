@@ -135,7 +135,7 @@ class Kernel:
         if not parameter.pointer:
             if isinstance(value, float | int if dtype.is_floating_point else int):
                 with suppress(OverflowError):
-                    return scalar(value)  # type: ignore[call-arg]
+                    return scalar(value)
             raise KernelError(f"{self.name}: {parameter.name} must fit a C {parameter.type}.")
         if not (isinstance(value, Tensor) and value.dtype == dtype and value.is_contiguous()):
             raise KernelError(f"{self.name}: {parameter.name} must be a contiguous {dtype} tensor.")

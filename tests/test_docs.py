@@ -1,0 +1,38 @@
+import re
+import shutil
+
+import pytest
+
+from eval import publish
+from gaittorch.evaluation import PROTOCOLS
+from gaittorch.methods import METHODS
+from gaittorch.methods.settings import settings_of
+
+DOCS = publish.ROOT / "docs"
+
+
+def test_every_figure_in_the_docs_is_the_measured_one():
+    stale = [page.name for page, text in publish.pages().items() if page.read_text("utf-8") != text]
+    assert not stale, "run python -m eval.publish"
+
+
+def test_every_method_setting_and_protocol_is_documented():
+    text = (DOCS / "methods.md").read_text("utf-8") + (DOCS / "protocols.md").read_text("utf-8")
+    names = {*METHODS, *PROTOCOLS, *(key for m in METHODS.values() for key in settings_of(m))}
+    assert sorted(name for name in names if f"`{name}`" not in text) == []
+
+
+@pytest.mark.parametrize("page", sorted(publish.pages()), ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_python_examples_run(walkers, tmp_path, monkeypatch, capsys):
+    shutil.copytree(walkers, tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(
+        r"```python\n(.*?)```", (DOCS / "python.md").read_text("utf-8"), re.DOTALL
+    )
+    exec("\n".join(examples), {"__name__": __name__})
+    assert "Rank-1" in capsys.readouterr().out
