@@ -47,7 +47,7 @@ def read_manifest(file: Path) -> tuple[list[Record], list[Skip]]:
             raise DataError(f"{where} has a path with a null character.")
         if lines.setdefault(path, line) != line:
             raise DataError(f"{where} lists {path} again, after line {lines[path]}.")
-        labels = {name: unicodedata.normalize("NFC", cell) for name, cell in row.items()}
+        labels = {name: _plain(cell) for name, cell in row.items()}
         subject = labels["subject"]
         other = spellings.setdefault(
             int(subject) if is_number(subject) else subject.lower(), subject
@@ -58,6 +58,11 @@ def read_manifest(file: Path) -> tuple[list[Record], list[Skip]]:
     if not records:
         raise DataError(f"{file} lists no walks below its header.")
     return records, skips
+
+
+def _plain(label: str) -> str:
+    """One spelling for labels that look the same, so that one person does not become two."""
+    return " ".join(unicodedata.normalize("NFKC", label).replace("\0", "").split())
 
 
 def _table(file: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
