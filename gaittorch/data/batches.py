@@ -16,6 +16,7 @@ class Batch:
         lengths: Frames in each sequence, shape (N,).
         masks: Aligned masks, shape (F, H, W). ``masks.unpack()`` gives a bool tensor.
         soft: The same with soft edges, as uint8, if the store has them.
+        grey: The walker's grey levels on black, as uint8, if all the sequences are from video.
         numbers: Each frame's original number, shape (F,).
         times: Seconds since the sequence began, shape (F,).
         geometry: Where the body was in each original frame, before any mirroring.
@@ -24,6 +25,7 @@ class Batch:
     lengths: Tensor
     masks: PackedMasks
     soft: Tensor | None
+    grey: Tensor | None
     numbers: Tensor
     times: Tensor
     geometry: Geometry

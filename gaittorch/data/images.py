@@ -3,7 +3,7 @@
 import io
 import struct
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from kornia_rs.io import decode_image_png_u8
@@ -21,7 +21,12 @@ _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP", "GIF")
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 _GREY_8_BIT = b"\x08\x00"
 # A soft edge is a few percent of a silhouette image; a photograph is mostly in between.
-_MOST_MIDTONES = 0.2
+_MOST_MIDTONES = 0.3
+_MOST_LABELS = 32
+
+
+def suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
 
 
 def decode(data: bytes) -> NDArray[Any]:
@@ -54,7 +59,7 @@ def _decode_any(data: bytes) -> NDArray[Any]:
             return np.asarray(image)
         if image.has_transparency_data:
             alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-            if alpha.min() < alpha.max():
+            if alpha.min() < alpha.max() or not alpha.max():
                 return alpha
         return np.asarray(image.convert("L"))
 
@@ -64,28 +69,45 @@ def _check_size(height: int, width: int) -> None:
         raise DataError(f"{width}x{height} pixels is over the limit of {MOST_PIXELS:,}")
 
 
-def foreground(images: NDArray[Any], *, soft: bool = False) -> NDArray[Any]:
-    """The walker in images of shape (F, H, W), whatever their two levels and whichever is brighter.
+class Foreground(NamedTuple):
+    """Bool masks; if asked for, uint8 with the walker at 255; and which frames are no masks."""
 
-    Returns:
-        Bool masks or, if ``soft``, uint8 with the background at 0 and the walker at 255.
-    """
-    low, high = images.min().item(), images.max().item()
-    if not np.isfinite(high - low):
+    masks: NDArray[np.bool]
+    levels: NDArray[np.uint8] | None
+    photographs: NDArray[np.bool]
+
+
+def foreground(images: NDArray[Any], *, soft: bool = False) -> Foreground:
+    """The walker in images of shape (F, H, W), whatever their levels and whichever is brighter."""
+    pixels = images.reshape(len(images), -1)
+    low, high = (
+        pixels.min(1, keepdims=True).astype(float),
+        pixels.max(1, keepdims=True).astype(float),
+    )
+    span = high - low
+    if not np.isfinite(span).all():
         raise DataError("has pixels that are not numbers")
-    if low == high:
-        return np.zeros(images.shape, np.uint8 if soft else bool)
-    sample = images.reshape(-1)[:: images.size // 4096 | 1]
-    if _share(abs(sample - (low + high) / 2) < 0.35 * (high - low)) > _MOST_MIDTONES:
-        raise DataError("has many grey levels, so it is a photograph and not a silhouette")
-    middle = (low + high) / 2 if images.dtype.kind == "f" else (low + high) // 2
-    rim = images[:, 0, ::4], images[:, -1, ::4], images[:, ::4, 0], images[:, ::4, -1]
-    inverted = _share(np.concatenate(rim, 1) > middle) > 0.5
-    if not soft:
-        return images <= middle if inverted else images > middle
-    level = (images.astype(np.float32) - low) * (255 / (high - low))
-    return np.rint(255 - level if inverted else level).astype(np.uint8)
+    edges = images[:, 0, ::4], images[:, -1, ::4], images[:, ::4, 0], images[:, ::4, -1]
+    rim = np.concatenate(edges, 1)
+    bright_rim = (rim > low + span / 2).mean(1)[span[:, 0] > 0]
+    inverted = bool(len(bright_rim)) and bright_rim.mean() > 0.5
 
+    # A few small whole numbers label parts of the body, unless they are noise all over the frame.
+    labels = (span < _MOST_LABELS) & (images.dtype.kind != "f")
+    middle = (
+        np.where(labels, high - 1 if inverted else low, low + span / 2)
+        .clip(low)
+        .astype(images.dtype)
+    )
+    masks = (pixels <= middle if inverted else pixels > middle).reshape(images.shape)
+    noise = labels[:, 0] & (((rim > middle) != inverted).mean(1) > 0.4)
+    masks[noise | (span[:, 0] == 0)] = False
 
-def _share(flags: NDArray[np.bool]) -> float:
-    return np.count_nonzero(flags) / flags.size
+    sample = pixels[:, :: pixels.shape[1] // 128 | 1]
+    midtones = (abs(sample - (low + span / 2)) < 0.35 * span).mean(1)
+    levels = None
+    if soft:
+        shares = (high - pixels if inverted else pixels - low) / np.where(span, span, 1)
+        levels = np.rint(255 * np.where(labels, masks.reshape(pixels.shape), shares))
+        levels = levels.astype(np.uint8).reshape(images.shape)
+    return Foreground(masks, levels, (midtones > _MOST_MIDTONES) & ~labels[:, 0])

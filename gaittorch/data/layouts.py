@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from gaittorch.data.images import IMAGE_SUFFIXES
+from gaittorch.data.images import IMAGE_SUFFIXES, suffix
 from gaittorch.data.manifest import read_manifest
 from gaittorch.data.records import Record, Skip, counted, natural_key
-from gaittorch.data.sources import PICKLE_SUFFIXES, is_clutter, suffix
+from gaittorch.data.sources import PICKLE_SUFFIXES, is_clutter, is_video
 from gaittorch.runtime.errors import DataError, check_choice
 
 SYNTHETIC_MARK = "SYNTHETIC.txt"
@@ -17,24 +17,36 @@ SYNTHETIC_MARK = "SYNTHETIC.txt"
 _WALK = r"(?P<condition>[^/]*?)[-_]?(?P<take>\d*)"
 _CASIA_B = r"(?P<subject>\d{3})/(?P<condition>nm|bg|cl)-(?P<take>\d\d)/(?P<view>\d{3})"
 
-# Each pattern matches the end of the path of a folder of frames, or of a pickle. The first to
-# match claims it.
+# Each pattern matches the end of the path of a folder of frames, a pickle or a video. The first
+# to match claims it. A record with the condition "bkgrd" is the empty scene of its subject and view.
 PATTERNS = {
     "casia-b": _CASIA_B,
     "casia-c": r"(?P<subject>\d{3})/(?P<condition>f[nsqb])(?P<take>\d\d)",
     "casia-a": r"(?P<subject>[^/]+)/(?P<view>00|45|90)_(?P<take>[1-4])",
+    "casia-b-video": r"(?P<subject>\d{3})-(?P<condition>nm|bg|cl|bkgrd)(-(?P<take>\d\d))?"
+    r"-(?P<view>\d{3})\.avi",
+    "casia-c-video": r"\d\d(?P<subject>\d{3})(?P<condition>f[nsqb])(?P<take>\d\d)\.avi",
+    "kth": r"person(?P<subject>\d\d)_walking_(?P<condition>d\d)(_uncomp)?\.avi",
     "opengait": rf"(?P<subject>[^/]+)/{_WALK}/(?P<view>[^/]+)/(?P=view)\.pkl",
 }
 LAYOUTS = (*PATTERNS, "folders", "manifest")
 
 _ADVICE = (
-    "Expected person/walk/0001.png, a CASIA or OpenGait tree, a CSV manifest, or a store "
+    "Expected person/walk.mp4, person/walk/0001.png, a CASIA or OpenGait tree, a CSV manifest, or a store "
     "(see docs/data.md)."
 )
-_OTHER_FILES = {
-    "archive": ((".zip", ".tar", ".gz", ".tgz", ".xz", ".rar", ".7z"), "unpack it first"),
-    "video": ((".avi", ".mp4", ".mov", ".mkv", ".webm"), "only silhouettes are read"),
-}
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".rar", ".7z")
+_SPLIT_NAMES = (
+    "train",
+    "training",
+    "val",
+    "validation",
+    "test",
+    "gallery",
+    "probe",
+    "probes",
+    "query",
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class Listing:
     @property
     def root(self) -> Path:
         """The folder that the records' paths start from."""
-        return self.source.parent if self.layout == "manifest" else self.source
+        return self.source.parent if self.source.is_file() else self.source
 
     @property
     def synthetic(self) -> bool:
@@ -72,14 +84,14 @@ def discover(data: Path, layout: str | None = None) -> Listing:
     if layout == "manifest" or (data.is_file() and suffix(data.name) in (".csv", ".tsv", ".txt")):
         records, skips = read_manifest(data)
         return Listing(data, "manifest", _in_order(records), {}, skips)
-    if not data.is_dir():
-        raise DataError(f"{data} is a file, but not a CSV manifest. {_ADVICE}")
+    if not (data.is_dir() or _is_walk_file(data.name)):
+        raise DataError(f"{data} is not a folder, a video, a pickle or a manifest. {_ADVICE}")
 
-    files, skips = _scan(data)
+    files, skips = _scan(data) if data.is_dir() else ({data.name: 1}, [])
     if not files:
         found = f" It has {skips[0].path}: {skips[0].reason}." if skips else ""
-        raise DataError(f"{data} holds no silhouette images or pickles.{found} {_ADVICE}")
-    layout, records = _recognise(data, list(files), layout)
+        raise DataError(f"{data} holds no videos, silhouette images or pickles.{found} {_ADVICE}")
+    layout, records = _recognise(data if data.is_dir() else data.parent, list(files), layout)
     if not records:
         raise DataError(f"nothing in {data} fits the {layout} layout; it has {next(iter(files))}.")
     skips += [
@@ -87,11 +99,21 @@ def discover(data: Path, layout: str | None = None) -> Listing:
         for path in sorted(files.keys() - {record.path for record in records})
     ]
     _check_distinct(records)
+    scenes = {(r.subject, r.view): r.path for r in records if r.condition == "bkgrd"}
+    records = [
+        replace(record, background=scenes.get((record.subject, record.view), ""))
+        for record in records
+        if record.condition != "bkgrd"
+    ]
     return Listing(data, layout, _in_order(records), files, skips)
 
 
+def _is_walk_file(name: str) -> bool:
+    return suffix(name) in PICKLE_SUFFIXES or is_video(name)
+
+
 def _scan(root: Path) -> tuple[dict[str, int], list[Skip]]:
-    """Every pickle and folder of images, with its number of files."""
+    """Every video, pickle and folder of images, with its number of files."""
     files: dict[str, int] = {}
     skips: list[Skip] = []
 
@@ -113,14 +135,12 @@ def _scan(root: Path) -> tuple[dict[str, int], list[Skip]]:
                 images += 1
             elif entry.is_dir():
                 visit(entry.path, f"{relative}{entry.name}/", above | {identity})
-            elif ending in PICKLE_SUFFIXES:
+            elif _is_walk_file(entry.name):
                 files[relative + entry.name] = 1
             elif entry.is_symlink() and not Path(entry.path).exists():
                 skips.append(Skip("broken link", relative + entry.name, "its target is missing"))
-            else:
-                for kind, (endings, reason) in _OTHER_FILES.items():
-                    if ending in endings:
-                        skips.append(Skip(kind, relative + entry.name, reason))
+            elif ending in _ARCHIVES:
+                skips.append(Skip("archive", relative + entry.name, "unpack it first"))
         if images:
             files[relative.rstrip("/") or "."] = images
 
@@ -140,7 +160,7 @@ def _recognise(root: Path, paths: list[str], layout: str | None) -> tuple[str, l
         whole = above if path == "." else f"{above}/{path}"
         for name, pattern in patterns.items():
             if match := pattern.search(whole):
-                labels = match.groupdict()
+                labels = match.groupdict("")
                 claimed[name].append(Record.labelled(path=path, **labels))
                 break
     if len(claimed) > 1:
@@ -159,9 +179,17 @@ def _recognise(root: Path, paths: list[str], layout: str | None) -> tuple[str, l
 def _by_folder(root: Path, paths: list[str], *, any_depth: bool) -> list[Record]:
     """A lab's own tree: ``person/walk``, below whatever folders all the paths share."""
     whole = {path: PurePosixPath(root.as_posix(), path).parts for path in paths}
-    # Images that lie beside further folders, such as a preview in the root, are not a walk.
+    # Of two that are nested, such as a preview in the root or a walk's rejects, the one at the
+    # usual depth is the walk.
+    depths = Counter(map(len, whole.values()))
+    usual = max(depths, key=lambda depth: (depths[depth], depth))
+    walks = {parts for parts in whole.values() if len(parts) == usual}
     inner = {parts[:end] for parts in whole.values() for end in range(len(parts))}
-    whole = {path: parts for path, parts in whole.items() if parts not in inner}
+    whole = {
+        path: parts
+        for path, parts in whole.items()
+        if parts in walks or not (parts in inner or parts[:usual] in walks)
+    }
     shared = len(os.path.commonprefix(list(whole.values())))  # noqa: RUF071
     depth = max(map(len, whole.values())) - shared
     shared = max(shared - max(2 - depth, 0), 0)  # The root is one person, or one walk.
@@ -171,10 +199,11 @@ def _by_folder(root: Path, paths: list[str], *, any_depth: bool) -> list[Record]
         person, *walk = parts[shared:]
         if len(walk) > 1 and walk[0] == person:  # An archive unpacked into a folder of its name.
             del walk[0]
-        if len(walk) > 1 and not any_depth:
+        if (len(walk) > 1 or person.lower() in _SPLIT_NAMES) and not any_depth:
             raise DataError(
-                f"cannot tell which folder of {path} names the person. If it is {person!r}, pass "
-                "--layout folders; otherwise list the walks in a CSV manifest (see docs/data.md)."
+                f"cannot tell which folder of {path} names the person. List the walks in a CSV "
+                f"manifest (see docs/data.md) or, if it is {person!r} and no two paths are views "
+                "of one walk, pass --layout folders."
             )
         if walk:
             records.append(Record(person, "", "/".join(walk), "", path))

@@ -13,7 +13,7 @@ from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import read_text
 
 _REQUIRED = ("path", "subject")
-_COLUMNS = (*_REQUIRED, "condition", "take", "view")
+_COLUMNS = (*_REQUIRED, "condition", "take", "view", "background")
 
 
 def read_manifest(file: Path) -> tuple[list[Record], list[Skip]]:
@@ -42,8 +42,8 @@ def read_manifest(file: Path) -> tuple[list[Record], list[Skip]]:
         for name in _REQUIRED:
             if not row.get(name):
                 raise DataError(f"{where} has no {name}.")
-        path = posixpath.normpath(row.pop("path").replace("\\", "/"))
-        if "\0" in path:
+        path, scene = (_path(row.pop(name, "")) for name in ("path", "background"))
+        if "\0" in path + scene:
             raise DataError(f"{where} has a path with a null character.")
         if lines.setdefault(path, line) != line:
             raise DataError(f"{where} lists {path} again, after line {lines[path]}.")
@@ -54,10 +54,14 @@ def read_manifest(file: Path) -> tuple[list[Record], list[Skip]]:
         )
         if other != subject:
             raise DataError(f"{where} has subject {subject!r}, and another has {other!r}. Use one.")
-        records.append(Record.labelled(path, **labels))
+        records.append(Record.labelled(path, background=scene, **labels))
     if not records:
         raise DataError(f"{file} lists no walks below its header.")
     return records, skips
+
+
+def _path(cell: str) -> str:
+    return cell and posixpath.normpath(cell.replace("\\", "/"))
 
 
 def _plain(label: str) -> str:

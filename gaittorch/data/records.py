@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from gaittorch.runtime.errors import InputError
 
+UNREADABLE = "unreadable file"
+
 Names = str | Iterable[str | int] | None
 """Subjects or views: a list, or text such as ``001-074,080``. ``None`` means all."""
 
@@ -17,7 +19,8 @@ class Record:
     """One walk seen by one camera. Labels that the data does not have are empty.
 
     Attributes:
-        path: The folder of frames or the pickle, relative to the data's root.
+        path: The folder of frames, pickle or video, relative to the data's root.
+        background: Likewise, a picture or clip of a video's empty scene.
     """
 
     subject: str
@@ -25,20 +28,31 @@ class Record:
     take: str
     view: str
     path: str
+    background: str = ""
 
     @staticmethod
     def labelled(
-        path: str, subject: str, condition: str = "", take: str = "", view: str = ""
+        path: str,
+        subject: str,
+        condition: str = "",
+        take: str = "",
+        view: str = "",
+        background: str = "",
     ) -> "Record":
         """A record with its labels in standard form: ``NM, 1, 90`` becomes ``nm, 01, 090``."""
         take = f"{int(take):02d}" if is_number(take) else take
         view = f"{int(view):03d}" if is_number(view) else view
-        return Record(subject, condition.lower(), take, view, path)
+        return Record(subject, condition.lower(), take, view, path, background)
 
     @property
     def walk(self) -> str:
         """Such as ``nm-01``. The views of one walk share it."""
         return "-".join(filter(None, (self.condition, self.take)))
+
+    @property
+    def recording(self) -> tuple[str, str]:
+        """Shared by the simultaneous views of a walk, and by the passes of a video."""
+        return self.subject, self.walk if self.take else self.path
 
     @property
     def name(self) -> str:
@@ -54,11 +68,18 @@ class Walk(Record):
         frames: Usable frames. A walk with none stays listed, since as a probe it counts as wrong.
         mirrored: Whether it was flipped to walk leftward.
         digest: Of its pixels. Walks that share one are copies of each other.
+        part: Which pass of its video it is, from 1. Other walks have 0.
     """
 
     frames: int = 0
     mirrored: bool = False
     digest: str = ""
+    part: int = 0
+
+    @property
+    def id(self) -> str:
+        """Its path, and for a pass its number, as in ``alice/monday.mp4#2``."""
+        return f"{self.path}#{self.part}" if self.part else self.path
 
 
 @dataclass(frozen=True)
@@ -91,7 +112,8 @@ def summarise_skips(skips: Iterable[Skip], examples: int | None = 3) -> list[str
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    head, of, rest = noun.partition(" of ")
+    return f"{count:,} {head}{'' if count == 1 else 's'}{of}{rest}"
 
 
 def is_number(text: str) -> bool:

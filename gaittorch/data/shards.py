@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from gaittorch.data.preparation import Planes
+from gaittorch.data.preparation import Planes, joined
 from gaittorch.data.records import Skip, Walk
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import replacing
@@ -25,12 +24,14 @@ class Shard:
 
     Attributes:
         key: A digest of the source files' state and the code that packed them.
+        continued: Whether its video goes on in a further shard.
     """
 
     path: Path
     key: str
     walks: list[Walk]
     skips: list[Skip]
+    continued: bool = False
 
     @staticmethod
     def read(path: Path) -> "Shard":
@@ -40,17 +41,17 @@ class Shard:
             skips = [Skip(*row) for row in json.loads(header["skips"])]
             if sum(walk.frames for walk in walks) != file.get_slice("masks").get_shape()[0]:
                 raise ValueError("its index and its frames disagree")
-            return Shard(path, header["key"], walks, skips)
+            return Shard(path, header["key"], walks, skips, header["continued"] == "true")
 
     def write(self, parts: list[Planes]) -> None:
-        planes = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         header = {
             "key": self.key,
+            "continued": json.dumps(self.continued),
             "walks": json.dumps([[*vars(walk).values()] for walk in self.walks]),
             "skips": json.dumps([[*vars(skip).values()] for skip in self.skips]),
         }
         with replacing(self.path) as partial:
-            partial.write_bytes(save(planes, header))
+            partial.write_bytes(save(joined(parts), header))
 
     def planes(self) -> dict[str, Any]:
         """The frames of all its walks, end to end, as tensors mapped from the file."""

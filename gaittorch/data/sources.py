@@ -9,25 +9,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gaittorch.data.images import IMAGE_SUFFIXES, decode
+from gaittorch.data.images import IMAGE_SUFFIXES, decode, suffix
 from gaittorch.data.pickles import load_frames
-from gaittorch.data.records import Skip
+from gaittorch.data.records import UNREADABLE, Skip
+from gaittorch.data.video import VIDEO_SUFFIXES
 from gaittorch.runtime.errors import DataError
 
 PICKLE_SUFFIXES = (".pkl", ".pickle")
-UNREADABLE = "unreadable file"
 
 _CLUTTER = frozenset(("__MACOSX", "@eaDir", "$RECYCLE.BIN"))
 _CHUNK_BYTES = 8 << 20
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_ENERGY_IMAGE = re.compile(r"\d{3}-(nm|bg|cl)-\d\d-\d{3}\.png")
 _DIGITS = re.compile(r"[0-9]{1,18}")
 
 Chunk = tuple[list[int], NDArray[Any]]
 """Frame numbers, and the images of one size and type that they belong to."""
 
 
-def suffix(name: str) -> str:
-    return name[name.rfind(".") :].lower()
+def is_video(path: str) -> bool:
+    return suffix(path) in VIDEO_SUFFIXES
 
 
 def is_clutter(name: str) -> bool:
@@ -46,11 +47,12 @@ class Source:
     def __init__(self, root: Path, path: str) -> None:
         self._location, self._path = root / path, path
         self._is_pickle = suffix(path) in PICKLE_SUFFIXES
+        whole = self._is_pickle or is_video(path)
         self._problem = ""
         self._names: list[str] = []
         self.skips: list[Skip] = []
         try:
-            if not self._is_pickle:
+            if not whole:
                 self._names = sorted(
                     name
                     for name in os.listdir(self._location)
@@ -59,8 +61,8 @@ class Source:
         except OSError as error:
             self._problem = error.strerror or str(error)
         folder = str(self._location)
-        files = [folder] if self._is_pickle else [f"{folder}/{name}" for name in self._names]
-        self.stamp = self._names, [_stamp(file) for file in files]
+        files = [folder] if whole else [f"{folder}/{name}" for name in self._names]
+        self.stamp = self._names, [stamp(file) for file in files]
 
     def chunks(self) -> Iterator[Chunk]:
         """The frames, a few megabytes at a time. Raises ``DataError`` if there are none."""
@@ -104,16 +106,25 @@ class Source:
             del fields[name]
         if not fields:
             raise DataError("holds no numbered images")
+        if _ENERGY_IMAGE.fullmatch(self._names[0]):
+            raise DataError("holds an energy image for each view, and not the frames of a walk")
+        names = sorted(fields, key=len)  # Of "7.png" and "7 - Copy.png", the first is the frame.
+        numbered: dict[int, str] = {}
         for place in range(1, 1 + min(map(len, fields.values()))):
-            numbered = {int(found[-place]): name for name, found in fields.items()}
-            if len(numbered) == len(fields):
-                return sorted(numbered.items())
-        seen: dict[int, str] = {}
-        name = next(n for n, found in fields.items() if seen.setdefault(int(found[-1]), n) != n)
-        raise DataError(f"{name} and {seen[int(fields[name][-1])]} have the same frame number")
+            choice = {int(fields[name][-place]): name for name in reversed(names)}
+            numbered = max(numbered, choice, key=len)
+            if len(numbered) == len(names):
+                break
+        for name in sorted(fields.keys() - numbered.values()):
+            twin = numbered.get(int(fields[name][-1])) or numbered.get(int(fields[name][0]))
+            reason = f"{name} and {twin} have the same frame number"
+            if 4 * len(numbered) < 3 * len(names):
+                raise DataError(reason)
+            self.skips.append(Skip("stray path", f"{self._path}/{name}", reason))
+        return sorted(numbered.items())
 
 
-def _stamp(file: str) -> tuple[int, int, int] | None:
+def stamp(file: str) -> tuple[int, int, int] | None:
     try:
         status = os.stat(file)
     except OSError:

@@ -28,7 +28,7 @@ from gaittorch.ops import Geometry, PackedMasks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import STORE_INDEX, digest, write_json
-from gaittorch.runtime.memory import tile_bytes
+from gaittorch.runtime.memory import budget_bytes, tile_bytes
 
 FORMAT = "gaittorch-store"
 VERSION = 1
@@ -145,8 +145,11 @@ class Store:
         """All the walks, in order, in batches that fit the memory budget."""
         device = resolve_device(device)
         height, width = self.preparation.size
-        frame_bytes = height * width * (6 if self.preparation.soft else 1 / 4)
-        most_frames = tile_bytes(device) / frame_bytes
+        has_bytes = self.preparation.soft or any(walk.part for walk in self.walks)
+        pixel_bytes = 6 if has_bytes else 1 / 4
+        # Frames should fit a tile, and a float for each of their pixels should fit the budget.
+        room = min(tile_bytes(device) / pixel_bytes, budget_bytes(device) / 4)
+        most_frames = room / (height * width)
         places: list[_Place] = []
         frames = 0
         for place in self._places:
@@ -168,11 +171,13 @@ class Store:
                 spans[-1][1] += walk.frames
             planes = shard.planes()
             pieces += [{name: planes[name][start:end] for name in planes} for start, end in spans]
-        joined = {name: torch.cat([p[name] for p in pieces]).to(device) for name in pieces[0]}
+        names = set(pieces[0]).intersection(*pieces)
+        joined = {name: torch.cat([piece[name] for piece in pieces]).to(device) for name in names}
         return Batch(
             torch.tensor([place.walk.frames for place in places], device=device),
             PackedMasks(joined["masks"], self.preparation.size[1]),
             joined.get("soft"),
+            joined.get("grey"),
             joined["numbers"],
             joined["times"],
             Geometry(*joined["geometry"].T[:6]),
@@ -197,6 +202,9 @@ class Store:
         }
         if mirrored := sum(walk.mirrored for walk in usable):
             rows["Mirrored"] = f"{counted(mirrored, 'sequence')} that walked rightward"
+        passes = Counter(walk.path for walk in usable if walk.part)
+        shown = [f"{path} ({count})" for path, count in list(passes.items())[:examples]]
+        rows["Passes"] = ", ".join(shown + ["..."] * (len(shown) < len(passes)))
         lines = [f"{name:<11} {value}" for name, value in rows.items() if value]
         for title, names in ("Missing", self._missing()), ("Identical", self._copies()):
             if names:
@@ -215,7 +223,7 @@ class Store:
     def _copies(self) -> list[str]:
         first: dict[str, Walk] = {}
         return [
-            f"{first[walk.digest].path} = {walk.path}"
+            f"{first[walk.digest].id} = {walk.id}"
             for walk in self.walks
             if walk.frames and first.setdefault(walk.digest, walk) is not walk
         ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from gaittorch.runtime.errors import check_choice
+from gaittorch.runtime.errors import InputError, check_choice
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,8 @@ class Protocol:
     Attributes:
         gallery: The walks that are enrolled.
         probes: The walks of each probe set.
-        division: ``walks`` follows ``gallery`` and ``probes``. The others divide each person's
-            walks by themselves.
+        division: ``walks`` follows ``gallery`` and ``probes``. The others divide the walks that
+            ``gallery`` names by themselves.
         cross_view: Score each view's gallery on the other views, and not on its own.
         train_subjects: Who ``fit`` sees. Without them or ``folds``, it sees the gallery.
         test_subjects: Who is enrolled and probed. By default, everyone who does not train.
@@ -32,6 +32,13 @@ class Protocol:
     test_subjects: str | None = None
     folds: int = 1
     tuned_on: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("division", self.division, ("walks", "leave-one-out", "holdout"))
+        if any(isinstance(side, str) for side in (self.gallery, *self.probes.values())):
+            raise InputError('patterns go in a tuple, such as ("nm-*",) with its comma.')
+        if self.folds < 1 or (self.cross_view and self.division != "walks"):
+            raise InputError("folds must be 1 or more, and cross_view needs the division walks.")
 
 
 _CASIA_B = Protocol(
@@ -68,6 +75,7 @@ PROTOCOLS = {
             probes={"fn": ("fn-03",), "fs": ("fs-*",), "fq": ("fq-*",), "fb": ("fb-*",)},
             tuned_on="001-015",
         ),
+        Protocol("kth-clothes", gallery=("d1",), probes={"d3": ("d3",), "d4": ("d4",)}),
         Protocol("leave-one-out", division="leave-one-out"),
         Protocol("holdout", division="holdout"),
     )

@@ -1,6 +1,7 @@
 """Fitting, enrolling and scoring through the rounds of a protocol."""
 
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,10 +39,12 @@ class Rounds:
             device,
             clock,
         )
-        rows = {walk.path: row for row, walk in enumerate(features.walks)}
-        self._row = np.array([rows.get(walk.path, -1) for walk in walks])
-        self._path = np.array([walk.path for walk in walks])
+        rows = {walk.id: row for row, walk in enumerate(features.walks)}
+        self._row = np.array([rows.get(walk.id, -1) for walk in walks])
+        self._id = np.array([walk.id for walk in walks])
         self._content = np.unique([walk.digest for walk in walks], return_inverse=True)[1]
+        self._file = np.unique([walk.path for walk in walks], return_inverse=True)[1]
+        self._shares_a_video: Any = False
         self._copies: set[str] = set()
         self.notes: list[str] = []
 
@@ -70,6 +73,11 @@ class Rounds:
                 f"Kept {counted(len(self._copies), 'sequence')} out of the gallery or training for "
                 f"being identical to a probe, such as {min(self._copies)}."
             )
+        if self._shares_a_video:
+            self.notes.append(
+                "Passes of one recording are on both sides, with the same clothes, light and "
+                "camera. That checks the pipeline, but overstates accuracy."
+            )
         if thin_views:
             where = f" in view {spans_of(thin_views)}" if spans_of(thin_views) else ""
             self.notes.append(f"Not scored: a gallery{where} held fewer than two people.")
@@ -84,7 +92,7 @@ class Rounds:
         """Those of ``walks`` that have features and are not a probe under another name."""
         walks = walks[self._row[walks] >= 0]
         copied = np.isin(self._content[walks], self._content[probes])
-        self._copies.update(self._path[walks[copied]].tolist())
+        self._copies.update(self._id[walks[copied]].tolist())
         return walks[~copied]
 
     def _features(self, walks: Indices) -> Tensor:
@@ -106,6 +114,7 @@ class Rounds:
     def _trials(self, method: Method, round_: Round) -> Trials:
         with self._clock.stage("enroll"):
             method.enroll(self._features(round_.gallery), self._people(round_.gallery))
+        self._shares_a_video |= np.isin(self._file[round_.probes], self._file[round_.gallery]).any()
         probes, people = round_.probes, np.unique(self._splits.subject[round_.gallery])
         subjects = self._splits.subject[probes]
         truth = np.searchsorted(people, subjects).clip(max=len(people) - 1)
@@ -127,7 +136,7 @@ class Rounds:
                 predicted[rows] = people[scores.argmax(1).cpu().numpy()]
                 rank[rows] = true_ranks(scores, own).cpu().numpy()
         return Trials(
-            probe=self._path[probes],
+            probe=self._id[probes],
             probe_set=self._splits.probe_set[probes].astype(str),
             view=self._splits.view[probes],
             gallery_view=np.full(len(probes), round_.view),

@@ -46,9 +46,14 @@ class Splits:
         self._enrollable = _matching(names, protocol.gallery)
         self.probe_set = np.full(len(walks), "", object)
         for name, patterns in protocol.probes.items():
-            self.probe_set[_matching(names, patterns)] = name
+            members = _matching(names, patterns)
+            if (shared := np.flatnonzero(members & (self.probe_set != ""))).size:
+                raise DataError(f"{names[shared[0]]} is in two probe sets of {protocol.name}.")
+            self.probe_set[members] = name
         if protocol.division == "walks":
             self.probe_set[self._enrollable] = ""
+        else:
+            self.probe_set[~self._enrollable] = ""
 
         takes_part = self._enrollable | (self.probe_set != "")
         trains = self._among(protocol.train_subjects, "trains", everyone=False)
@@ -70,8 +75,7 @@ class Splits:
             same = self.view[test] == view
             own = test[same]
             if self.protocol.division == "leave-one-out":
-                for place in range(len(own)):
-                    yield Round(view, np.delete(own, place), own[place : place + 1])
+                yield from self._each_left_out(view, own)
             elif self.protocol.division == "holdout":
                 enrolled = self._holdout_gallery(own)
                 yield Round(view, enrolled, np.setdiff1d(own, enrolled))
@@ -79,18 +83,26 @@ class Splits:
                 asked = test[~same] if self.protocol.cross_view else own
                 yield Round(view, own[self._enrollable[own]], asked[self.probe_set[asked] != ""])
 
+    def _each_left_out(self, view: str, own: Indices) -> Iterator[Round]:
+        """Another camera's record of the probe is left out with it; another pass is not."""
+        walks = [self._walks[index] for index in own]
+        recording = np.array([digest(walk.recording) for walk in walks])
+        path = np.array([walk.path for walk in walks])
+        for place, probe in enumerate(own):
+            simultaneous = (recording == recording[place]) & (path != path[place])
+            yield Round(view, own[~simultaneous & (own != probe)], own[place : place + 1])
+
     def _holdout_gallery(self, own: Indices) -> Indices:
-        """A seeded share of each person's walks, which is the same in every view that has them."""
-        by_person = defaultdict(list)
-        for index in own:
-            walk = self._walks[index]
-            lot = digest(self._seed, walk.subject, walk.walk, "" if walk.take else walk.path)
-            by_person[walk.subject].append((lot, index))
-        gallery = []
-        for lots in by_person.values():
-            count = max(min(int(HOLDOUT_SHARE * len(lots) + 0.5), len(lots) - 1), 1)
-            gallery += [index for _, index in sorted(lots)[:count]]
-        return np.sort(gallery)
+        """A seeded share of each person's recordings, the same in every view that has them."""
+        lots = [digest(self._seed, self._walks[index].recording) for index in own]
+        by_person = defaultdict(set)
+        for index, lot in zip(own, lots, strict=True):
+            by_person[self.subject[index]].add(lot)
+        enrolled = []
+        for drawn in by_person.values():
+            count = max(min(int(HOLDOUT_SHARE * len(drawn) + 0.5), len(drawn) - 1), 1)
+            enrolled += sorted(drawn)[:count]
+        return own[np.isin(lots, enrolled)]
 
     def _among(self, subjects: str | None, verb: str, *, everyone: bool) -> NDArray[np.bool]:
         if subjects is None:

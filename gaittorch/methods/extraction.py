@@ -45,7 +45,7 @@ class Features:
         """Write a NumPy archive: ``features`` of shape (N, D), and a vector for each label."""
         labels = {
             name: np.array([getattr(walk, name) for walk in self.walks])
-            for name in ("subject", "condition", "take", "view", "path")
+            for name in ("subject", "condition", "take", "view", "path", "part")
         }
         values = self.values.flatten(1).cpu().numpy()
         with replacing(Path(file)) as partial, partial.open("wb") as stream:
@@ -96,7 +96,7 @@ def extract_store(store: Store, method: Method, device: torch.device, *, cache: 
             failed.add(index)
     kept = [index for index in range(len(usable)) if index not in failed]
     reason = "the method found nothing to measure in it"
-    skips = [Skip("unusable sequence", usable.walks[i].path, reason) for i in sorted(failed)]
+    skips = [Skip("unusable sequence", usable.walks[i].id, reason) for i in sorted(failed)]
     walks = [usable.walks[index] for index in kept]
     return Features(values[kept] if failed else values, walks, store.skips + skips, store.synthetic)
 

@@ -6,10 +6,15 @@ Sequences of unequal length are laid end to end, with a vector of their lengths.
 from gaittorch.ops import patterns
 from gaittorch.ops.alignment import Geometry, align, locate_body
 from gaittorch.ops.bits import PackedMasks, pack_masks
-from gaittorch.ops.cycles import gait_cycles, gait_period
+from gaittorch.ops.cycles import gait_cycles, gait_period, key_frames
+from gaittorch.ops.filters import smooth
+from gaittorch.ops.foreground import difference_neighbours, estimate_background, subtract_background
 from gaittorch.ops.gei import crop_to_body, energy_image
+from gaittorch.ops.motion import subpixel_motion
+from gaittorch.ops.orientations import hog, orientation_histograms
 from gaittorch.ops.patterns import fuzzy_lbp, lbp
 from gaittorch.ops.regions import body_regions
+from gaittorch.ops.spectra import harmonics, periodogram, welch
 
 KERNELS = (patterns.KERNEL,)
 
@@ -20,11 +25,22 @@ __all__ = [
     "align",
     "body_regions",
     "crop_to_body",
+    "difference_neighbours",
     "energy_image",
+    "estimate_background",
     "fuzzy_lbp",
     "gait_cycles",
     "gait_period",
+    "harmonics",
+    "hog",
+    "key_frames",
     "lbp",
     "locate_body",
+    "orientation_histograms",
     "pack_masks",
+    "periodogram",
+    "smooth",
+    "subpixel_motion",
+    "subtract_background",
+    "welch",
 ]

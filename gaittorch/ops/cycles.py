@@ -82,6 +82,28 @@ def gait_cycles(period: Tensor, lengths: Tensor, times: Tensor) -> Tensor:
     return cycle.where((cycle >= 0) & (cycle < count[owner]), -1).long()
 
 
+def key_frames(activity: Tensor, cycles: Tensor, lengths: Tensor, *, count: int) -> Tensor:
+    """Keep the ``count`` frames of each gait cycle that have the most motion.
+
+    Args:
+        activity: How much each frame moves, shape (sum(lengths),). Ties go to the earlier frame.
+        cycles: From :func:`gait_cycles`.
+
+    Returns:
+        Whether each frame is kept, as bool.
+
+    >>> key_frames(torch.tensor([9, 1, 3, 2]), torch.tensor([-1, 0, 0, 0]), [4], count=2)
+    tensor([False, False,  True,  True])
+    """
+    total = len(cycles)
+    owner = owners(check_lengths(lengths, total, cycles.device), total)
+    busiest = activity.argsort(descending=True, stable=True)
+    groups, order = (owner * (total + 1) + cycles + 1)[busiest].sort(stable=True)
+    place = torch.arange(total, device=cycles.device) - torch.searchsorted(groups, groups)
+    kept = torch.empty_like(cycles, dtype=torch.bool).scatter_(0, busiest[order], place < count)
+    return kept & (cycles >= 0)
+
+
 def _elapsed(times: Tensor, lengths: Tensor, total: int) -> Tensor:
     if times.shape != (total,):
         raise InputError(f"times must have shape ({total},), not {tuple(times.shape)}.")

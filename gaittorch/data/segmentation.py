@@ -1,0 +1,117 @@
+"""From a stream of grey frames to the walker in each, holding only a few seconds at a time."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaittorch import ops
+from gaittorch.data.video import Frame, read_scene
+from gaittorch.ops.foreground import camera_motion, trim_ground
+from gaittorch.runtime.errors import DataError
+from gaittorch.runtime.memory import tiles
+
+ESTIMATE, NEIGHBOURS = "estimate", "neighbours"
+
+# In frames, at 25 to 30 a second. A longer context would suit slower walkers, and follow a
+# hand-held camera's drift less well.
+_BLOCK, _CONTEXT, _SAMPLES, _GAP = 20, 40, 9, 5
+_LEAST_HEIGHT = 24
+
+
+class Flaw(IntEnum):
+    """Why a frame cannot be used."""
+
+    NONE = 0
+    EMPTY = 1
+    CUT_OFF = 2
+    CROWDED = 3
+    CAMERA = 4
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """Consecutive frames, with their pixels, masks, bodies and flaws on the device."""
+
+    frames: list[Frame]
+    pixels: Tensor
+    masks: Tensor
+    body: ops.Geometry
+    flaws: Tensor
+
+
+def segment(
+    frames: Iterator[Frame], background: Path | str, device: torch.device
+) -> Iterator[Segmented]:
+    """Find the walker against an empty scene's file, an estimated one, or neighbouring frames."""
+    scene = None
+    for window, start, end in _windows(frames):
+        shape = window[0].pixels.shape
+        if min(shape) < 2 * _LEAST_HEIGHT:
+            raise DataError(f"is only {shape[1]}x{shape[0]} pixels")
+
+        def pixels(places: np.ndarray, window: list[Frame] = window) -> Tensor:
+            chosen = [window[place].pixels for place in places.clip(0, len(window) - 1)]
+            return torch.from_numpy(np.stack(chosen)).to(device)
+
+        if background == ESTIMATE:
+            scene = ops.estimate_background(
+                pixels(np.linspace(0, len(window) - 1, _SAMPLES, dtype=int))
+            )
+        elif isinstance(background, Path) and scene is None:
+            scene = ops.estimate_background(
+                torch.from_numpy(read_scene(background, shape)).to(device)
+            )
+        places = np.arange(start, end)
+        block = pixels(places)
+        if scene is None:
+            masks = ops.difference_neighbours(pixels(np.arange(start - _GAP, end + _GAP)), gap=_GAP)
+        else:
+            parts = tiles(len(block), 24 * block[0].numel(), device)
+            masks = torch.cat([ops.subtract_background(block[part], scene) for part in parts])
+
+        # A slow pan shows over several frames, and a fast one or a shake only between neighbours.
+        firsts = np.linspace(start, end - 1, 3, dtype=int).repeat(2)
+        motion = camera_motion(pixels(firsts - [_GAP, 1] * 3), pixels(firsts)).view(3, 2)
+        slow, fast = motion.median(0).values
+        trimmed, body, flaws = _judged(masks)
+        flaws.masked_fill_((slow > 0.025) | (fast > 0.015), Flaw.CAMERA)
+        yield Segmented(window[start:end], block, trimmed, body, flaws)
+
+
+def _windows(frames: Iterator[Frame]) -> Iterator[tuple[list[Frame], int, int]]:
+    """Each block's surrounding frames, and where it lies among them."""
+    window = deque(islice(frames, 2 * _CONTEXT + _BLOCK), 2 * _CONTEXT + _BLOCK)
+    start = 0
+    while start < len(window):
+        for frame in islice(frames, max(start - _CONTEXT, 0)):
+            window.append(frame)
+            start -= 1
+        yield list(window), start, min(start + _BLOCK, len(window))
+        start += _BLOCK
+
+
+def _judged(found: Tensor) -> tuple[Tensor, ops.Geometry, Tensor]:
+    """The masks without ground shadows, the body in each, and what is wrong with it."""
+    _, height, width = found.shape
+    masks = trim_ground(found, ops.locate_body(found))
+    body = ops.locate_body(masks)
+    across = torch.arange(width, device=masks.device)
+    beside = (across < body.left[:, None]) | (across >= body.right[:, None])
+    other = ops.locate_body((found.view(torch.uint8) * beside.byte()[:, None]).view(torch.bool))
+    second_person = (other.area > 0.2 * body.area) & (other.height > 0.45 * body.height)
+    # Two people who touch make one body, which is too broad at the chest to be one person.
+    chest = ops.align(masks, body, size=(16, 32))[:, 3:7].flatten(1).sum(1) / (4 * 16)
+
+    flaws = torch.zeros_like(body.area, dtype=torch.int64)
+    flaws.masked_fill_(second_person | (chest > 0.45), Flaw.CROWDED)
+    touches = (body.left == 0) | (body.right == width) | (body.top == 0) | (body.bottom == height)
+    flaws.masked_fill_(touches & ~second_person, Flaw.CUT_OFF)
+    empty = (body.height < max(_LEAST_HEIGHT, height / 12)) | (body.area < 0.05 * body.height**2)
+    return masks, body, flaws.masked_fill_(empty, Flaw.EMPTY)

@@ -1,0 +1,83 @@
+"""From a record's silhouette images, or its pickle, to one walk."""
+
+from statistics import median
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from gaittorch.data.images import foreground
+from gaittorch.data.preparation import (
+    Planes,
+    Preparation,
+    Prepared,
+    aligned,
+    finished,
+    joined,
+    rows_of,
+)
+from gaittorch.data.records import UNREADABLE, Record, Skip, Walk, counted
+from gaittorch.data.sources import Chunk, Source
+from gaittorch.ops import locate_body
+from gaittorch.runtime.errors import DataError
+
+LEAST_FRAMES = 5
+_LEAST_BODY_HEIGHT = 8
+_LONGEST_FRAME_STEP = 10
+
+
+def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared:
+    """Align a record's frames. Whatever is wrong with them comes back as skips, never an error."""
+    failed = Walk(**vars(record)), how.blank()
+    try:
+        parts = [_planes(chunk, how) for chunk in source.chunks()]
+    except DataError as error:
+        return Prepared(*failed, [*source.skips, Skip(UNREADABLE, record.path, str(error))])
+    skips, kept = list(source.skips), 0
+    if parts:
+        planes = joined(parts)
+        if (photographs := planes.pop("photograph")).any():
+            reason = f"frame {planes['numbers'][photographs][0]} is a photograph, not a silhouette"
+            skips.append(Skip("photograph", record.path, reason, int(photographs.sum())))
+            planes = rows_of(planes, ~photographs)
+        blank, cut_off = _flaws(planes["geometry"])
+        for kind, flawed in ("blank frame", blank), ("cut-off frame", cut_off):
+            if flawed.any():
+                skips.append(Skip(kind, record.path, count=int(flawed.sum())))
+        usable = ~(blank | cut_off)
+        kept = int(usable.sum())
+    if kept < LEAST_FRAMES:
+        reason = f"{counted(kept, 'usable frame')}, and {LEAST_FRAMES} are needed"
+        return Prepared(*failed, [*skips, Skip("short sequence", record.path, reason)])
+    planes["times"] = _times(planes["numbers"], how.fps)
+    return finished(record, rows_of(planes, usable), how)._replace(skips=skips)
+
+
+def _planes(chunk: Chunk, how: Preparation) -> Planes:
+    numbers, images = chunk
+    found = foreground(images, soft=how.soft)
+    masks = torch.from_numpy(found.masks)
+    smooth = {} if found.levels is None else {"soft": torch.from_numpy(found.levels)}
+    planes = aligned(masks, locate_body(masks), smooth, how)
+    return planes | {"numbers": np.array(numbers, np.int64), "photograph": found.photographs}
+
+
+def _flaws(geometry: NDArray[np.float32]) -> tuple[NDArray[np.bool], NDArray[np.bool]]:
+    """Which frames are blank, and in which the image's edge cuts the body."""
+    top, bottom, left, right, _, _, height, width = geometry.T
+    blank = bottom - top < _LEAST_BODY_HEIGHT
+    cut_off = np.zeros_like(blank)
+    # Frames that someone has already cropped to the body touch the edges by design.
+    if not blank.all() and median(((bottom - top) / height)[~blank].tolist()) < 0.9:
+        cut_off = (left == 0) | (right == width)
+        for touches in top == 0, bottom == height:
+            # A camera that never shows the feet or the crown is still better than no frames.
+            cut_off |= touches & (touches[~blank].mean() <= 0.5)
+    return blank, cut_off & ~blank
+
+
+def _times(numbers: NDArray[np.int64], fps: float) -> NDArray[np.float64]:
+    """Seconds since the first frame. Numbers that leap at every frame are clock readings."""
+    step = median(np.diff(numbers).tolist())
+    frames = (numbers - numbers[0]) / (step if step > _LONGEST_FRAME_STEP else 1)
+    return frames / fps

@@ -1,0 +1,109 @@
+"""Reading video as a stream of upright grey frames. PyAV is imported only here, on first use."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from gaittorch.data.images import IMAGE_SUFFIXES, suffix
+from gaittorch.runtime.errors import DataError
+
+VIDEO_SUFFIXES = frozenset(
+    (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp")
+)
+# Frames are shrunk to this on their shorter side, which leaves a walker well over 64 pixels tall.
+WORKING_SIDE = 360
+_LEAST_INTERVAL_S = 0.028  # Thins 50, 60 or 120 frames a second to 25 or 30.
+# Files that only name other files or addresses, such as playlists, are not followed.
+_OPTIONS = {
+    "format_whitelist": "avi,mov,matroska,mpeg,mpegts,mpegvideo,asf,flv,mp3,wav",
+    "protocol_whitelist": "file",
+}
+
+
+class Frame(NamedTuple):
+    """A picture, its number in the file from 1, its time, and the factor that it was shrunk by."""
+
+    number: int
+    seconds: float
+    shrink: float
+    pixels: NDArray[np.uint8]
+
+
+def read_video(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
+    """Every frame that can be decoded. ``complain`` is told if that is not the whole file."""
+    import av
+
+    try:
+        container = av.open(f"file:{file}", container_options=_OPTIONS, metadata_errors="replace")
+    except av.FFmpegError as error:
+        cause = error.strerror if isinstance(error, OSError) else "not a video, or cut off"
+        raise DataError(str(cause)) from error
+    with container:
+        if not container.streams.video:
+            raise DataError("has no video stream")
+        stream = container.streams.video[0]
+        interval = 1 / float(stream.guessed_rate or 25)
+        reformatter = av.video.reformatter.VideoReformatter()
+        number, seconds, kept, damaged = 0, -interval, -np.inf, False
+        origin, size = None, None
+        for picture in _pictures(container, stream, av.FFmpegError):
+            if picture is None or picture.is_corrupt:
+                damaged = True
+                continue
+            number += 1
+            origin = picture.time if origin is None else origin
+            stamp = -np.inf if picture.time is None else picture.time - origin
+            seconds = stamp if stamp > seconds else seconds + interval
+            if seconds - kept < _LEAST_INTERVAL_S:
+                continue
+            kept = seconds
+            if size is None:
+                wide = picture.width * float(stream.sample_aspect_ratio or 1)
+                shrink = max(min(wide, picture.height) / WORKING_SIDE, 1.0)
+                size = round(wide / shrink), round(picture.height / shrink)
+                turns = round(picture.rotation / 90)
+            grey = reformatter.reformat(picture, *size, "gray", interpolation="AREA").to_ndarray()
+            yield Frame(number, seconds, shrink, np.rot90(grey, turns))
+        if not number:
+            raise DataError("a damaged video, with no frame that can be decoded")
+        declared = float((stream.duration or 0) * (stream.time_base or 0))
+        if damaged or (
+            number < 0.9 * stream.frames and seconds < 0.9 * max(declared, stream.frames * interval)
+        ):
+            complain(f"damaged or cut off; {seconds + interval:.1f} s could be read")
+
+
+def _pictures(container: Any, stream: Any, failure: type[Exception]) -> Iterator[Any]:
+    """Decoded frames, with ``None`` wherever the file is damaged."""
+    try:
+        for packet in container.demux(stream):
+            try:
+                yield from packet.decode()
+            except failure:
+                yield None
+    except failure:
+        yield None
+
+
+def read_scene(file: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """Frames of the empty scene, from a picture or a clip, at the ``shape`` of a video's frames."""
+    try:
+        if suffix(file.name) in IMAGE_SUFFIXES:
+            with Image.open(file) as image:
+                pictures = [ImageOps.exif_transpose(image).convert("L")]
+        else:
+            with closing(read_video(file, lambda problem: None)) as frames:  # type: ignore[type-var]
+                pictures = [Image.fromarray(frame.pixels) for frame in islice(frames, 0, 45, 5)]
+    except (OSError, DataError) as error:
+        raise DataError(f"its background {file} cannot be read ({error})") from error
+    if abs(pictures[0].width * shape[0] / (pictures[0].height * shape[1]) - 1) > 0.02:
+        raise DataError(f"its background {file} has other proportions than the video")
+    return np.stack(
+        [picture.resize((shape[1], shape[0]), Image.Resampling.BOX) for picture in pictures]
+    )

@@ -1,0 +1,99 @@
+"""Histograms of orientations: of gradients (HOG), or of any field of vectors."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gaittorch.ops.filters import gradients
+from gaittorch.ops.frames import Frames, check_images, levels
+from gaittorch.runtime.errors import InputError, check_choice
+from gaittorch.runtime.memory import tiles
+
+Cell = int | tuple[int, int]
+_EPSILON = 1e-5
+
+
+def orientation_histograms(
+    across: Tensor, down: Tensor, *, cell: Cell, bins: int, signed: bool = False
+) -> Tensor:
+    """The mean length of the vectors in each cell, split by their direction.
+
+    Args:
+        across, down: The vectors' components, shape (N, H, W).
+        cell: Its side, or its height and width. Pixels beyond the last whole cell are left out.
+        signed: Divide the full turn, and not the half turn, into ``bins``.
+
+    Returns:
+        Shape (N, rows, columns, bins).
+    """
+    tall, wide = (cell, cell) if isinstance(cell, int) else cell
+    count, height, width = across.shape
+    if not (1 <= tall <= height and 1 <= wide <= width and bins >= 1):
+        raise InputError(f"cannot fit cells of {tall}x{wide} with {bins} bins in {height}x{width}.")
+    rows, columns = height // tall, width // wide
+    across, down = (
+        part[:, : rows * tall, : columns * wide].contiguous() for part in (across, down)
+    )
+    # The nudge keeps a direction that lies exactly on a boundary in the upper bin.
+    nudge = 16 * torch.finfo(across.dtype).eps
+    turns = torch.atan2(down, across).mul_(1 / (2 * math.pi if signed else math.pi)).add_(1 + nudge)
+    first_bin = (torch.arange(columns * wide, device=across.device) // wide * bins).to(across)
+    index = (
+        turns.frac_()
+        .mul_(bins)
+        .floor_()
+        .add_(first_bin)
+        .long()
+        .view(count, rows, tall * columns * wide)
+    )
+    lengths = (
+        (across * across).addcmul_(down, down).sqrt_().view(count, rows, tall * columns * wide)
+    )
+    sums = lengths.new_zeros(count, rows, columns * bins).scatter_add_(2, index, lengths)
+    return sums.div_(tall * wide).view(count, rows, columns, bins)
+
+
+def hog(
+    images: Frames,
+    *,
+    orientations: int = 9,
+    pixels_per_cell: Cell = 8,
+    cells_per_block: Cell = 3,
+    block_norm: str = "L2-Hys",
+    transform_sqrt: bool = False,
+    feature_vector: bool = True,
+) -> Tensor:
+    """Histograms of oriented gradients (Dalal and Triggs, 2005) of images of shape (N, H, W).
+
+    The arguments, their defaults and the conventions are those of ``skimage.feature.hog``.
+
+    Returns:
+        Shape (N, features) or, without ``feature_vector``, (N, block rows, block columns, cell
+        rows, cell columns, orientations).
+
+    >>> hog(torch.zeros(1, 1200, 451), pixels_per_cell=16, cells_per_block=2).shape
+    torch.Size([1, 71928])
+    """
+    check_images(images, "images")
+    check_choice("block_norm", block_norm, ("L1", "L1-sqrt", "L2", "L2-Hys"))
+    count, height, width = images.shape
+    block = (cells_per_block,) * 2 if isinstance(cells_per_block, int) else cells_per_block
+    parts = []
+    for tile in list(tiles(count, 40 * height * width, images.device)) or [slice(0)]:
+        pixels = levels(images[tile])
+        slopes = gradients(pixels.sqrt() if transform_sqrt else pixels)
+        cells = orientation_histograms(*slopes, cell=pixels_per_cell, bins=orientations)
+        if not (1 <= block[0] <= cells.shape[1] and 1 <= block[1] <= cells.shape[2]):
+            raise InputError(f"a block of {block} cells does not fit in {height}x{width} pixels.")
+        blocks = cells.unfold(1, block[0], 1).unfold(2, block[1], 1).movedim(3, 5)
+        parts.append(_normalised(blocks.flatten(3), block_norm).view(blocks.shape))
+    return torch.cat(parts).flatten(1 if feature_vector else 5)
+
+
+def _normalised(blocks: Tensor, norm: str) -> Tensor:
+    if norm.startswith("L1"):
+        blocks = blocks / (blocks.sum(3, keepdim=True) + _EPSILON)
+        return blocks.sqrt() if norm == "L1-sqrt" else blocks
+    blocks = blocks * (blocks.square().sum(3, keepdim=True) + _EPSILON**2).rsqrt()
+    return _normalised(blocks.clamp(max=0.2), "L2") if norm == "L2-Hys" else blocks

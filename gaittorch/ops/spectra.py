@@ -1,0 +1,104 @@
+"""Power spectral densities by FFT, and the harmonics of a stride."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch.ops.segments import check_lengths, owners, segment_sum, windows
+from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.errors import InputError, check_choice
+from gaittorch.runtime.memory import tiles
+
+_WINDOWS = {"hann": torch.hann_window, "hamming": torch.hamming_window, "boxcar": torch.ones}
+_RUN = 32
+
+
+def welch(
+    signals: Tensor,
+    *,
+    fs: float = 1.0,
+    window: str | Tensor = "hann",
+    nperseg: int = 256,
+    noverlap: int | None = None,
+    nfft: int | None = None,
+    detrend: bool = True,
+) -> Tensor:
+    """The one-sided power spectral density along the last axis, averaged over segments.
+
+    The arguments are those of ``scipy.signal.welch``; ``detrend`` removes each segment's mean.
+
+    Returns:
+        Shape (..., nfft // 2 + 1), at the frequencies ``torch.fft.rfftfreq(nfft, 1 / fs)``.
+    """
+    signals = signals.to(torch.promote_types(signals.dtype, torch.float32))
+    length = signals.shape[-1]
+    if isinstance(window, str):
+        check_choice("window", window, _WINDOWS)
+        window = _WINDOWS[window](min(nperseg, length), dtype=signals.dtype, device=signals.device)  # type: ignore[operator]
+    taper = torch.as_tensor(window, dtype=signals.dtype, device=signals.device)
+    size = len(taper)
+    noverlap, nfft = size // 2 if noverlap is None else noverlap, nfft or size
+    if not (0 <= noverlap < size <= min(length, nfft) and fs > 0):
+        raise InputError(
+            f"a spectrum needs 0 <= noverlap < segment <= nfft and length, and fs above 0; these "
+            f"are {noverlap}, {size}, {nfft}, {length} and {fs}."
+        )
+    rows = signals.reshape(-1, length)
+    power = rows.new_empty(len(rows), nfft // 2 + 1)
+    segments = rows.unfold(1, size, size - noverlap)
+    for tile in tiles(len(rows), 4 * segments.shape[1] * nfft * rows.element_size(), rows.device):
+        part = segments[tile] - segments[tile].mean(2, keepdim=True) if detrend else segments[tile]
+        squares = torch.view_as_real(torch.fft.rfft(part * taper, nfft)).square().sum(1)
+        power[tile] = squares[..., 0] + squares[..., 1]
+    power[:, 1 : (nfft + 1) // 2] *= 2
+    power /= fs * segments.shape[1] * taper.square().sum()
+    return power.view(*signals.shape[:-1], nfft // 2 + 1)
+
+
+def periodogram(
+    signals: Tensor,
+    *,
+    fs: float = 1.0,
+    window: str | Tensor = "boxcar",
+    nfft: int | None = None,
+    detrend: bool = True,
+) -> Tensor:
+    """:func:`welch` with the whole signal as one segment, as ``scipy.signal.periodogram``."""
+    signals = signals[..., :nfft]
+    return welch(
+        signals, fs=fs, window=window, nperseg=signals.shape[-1], nfft=nfft, detrend=detrend
+    )
+
+
+@full_precision()
+def harmonics(
+    signals: Tensor, lengths: Tensor, phase: Tensor, weights: Tensor, *, count: int
+) -> Tensor:
+    """Fit a Fourier series over the stride to every channel, by weighted least squares.
+
+    Over whole, evenly sampled cycles this is the discrete Fourier transform. Unlike that, it
+    does not leak when the walk ends in mid-stride or frames are missing.
+
+    Args:
+        signals: Channels of all sequences' frames, end to end, shape (sum(lengths), C).
+        phase: Strides elapsed at each frame: its time over the period.
+        weights: Of each frame; 0 leaves it out.
+        count: Harmonics, beside the mean.
+
+    Returns:
+        The mean, the cosines' and then the sines' coefficients, shape (N, 1 + 2 * count, C).
+    """
+    total, device = len(signals), signals.device
+    lengths = check_lengths(lengths, total, device)
+    angles = 2 * math.pi * phase[:, None] * torch.arange(1, count + 1, device=device)
+    basis = torch.cat([signals.new_ones(total, 1), angles.cos(), angles.sin()], 1)
+    weighted = basis * weights[:, None]
+    normal = segment_sum(weighted[:, :, None] * basis[:, None, :], lengths)
+    # The ridge only matters where part of the stride was never seen.
+    normal.diagonal(dim1=1, dim2=2)[:, 1:] += 0.5
+    normal[:, 0, 0] += 1e-6
+    solve = (torch.linalg.inv_ex(normal).inverse[owners(lengths, total)] * weighted[:, None]).sum(2)
+    rows, inside, counts = windows(lengths, _RUN, total)
+    return segment_sum((solve[rows] * inside[..., None]).mT @ F.embedding(rows, signals), counts)
