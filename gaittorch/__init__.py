@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gaittorch.evaluation import demo as demo
     from gaittorch.evaluation import doctor as doctor
     from gaittorch.evaluation import evaluate as evaluate
+    from gaittorch.evaluation import preview as preview
     from gaittorch.evaluation import sweep as sweep
     from gaittorch.methods import extract as extract
     from gaittorch.runtime.errors import GaitError as GaitError
@@ -32,6 +33,7 @@ _HOMES = {
     "load": "data",
     "memory_budget": "runtime.memory",
     "pack": "data",
+    "preview": "evaluation",
     "sweep": "evaluation",
 }
 

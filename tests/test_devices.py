@@ -24,6 +24,7 @@ def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name):
             lengths=torch.empty(2, dtype=torch.int64, device="cuda"),
             masks=ops.pack_masks(ops.align(masks)),
             soft=None,
+            grey=None,
             numbers=times.long(),
             times=times,
             geometry=ops.locate_body(masks),

@@ -21,8 +21,10 @@ def lab(tmp_path):
 @pytest.fixture
 def prepared(monkeypatch):
     """The paths of the records that have been decoded in this process."""
-    paths, prepare = [], packing.prepare
-    monkeypatch.setattr(packing, "prepare", lambda r, *a: paths.append(r.path) or prepare(r, *a))
+    paths, prepare = [], packing.prepare_stills
+    monkeypatch.setattr(
+        packing, "prepare_stills", lambda r, *a: paths.append(r.path) or prepare(r, *a)
+    )
     return paths
 
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -62,6 +62,8 @@ def doctor(device: o.Device = "auto") -> None:
 def inspect(
     data: o.Data,
     everything: Annotated[bool, Option("--all", help="List every problem, not a few.")] = False,
+    preview: Annotated[Path | None, Option(help="Draw each stage of the first walk here.")] = None,
+    background: o.Background = "auto",
     subjects: o.Subjects = None,
     views: o.Views = None,
     layout: o.Layout = None,
@@ -69,9 +71,13 @@ def inspect(
     no_cache: o.NoCache = False,
 ) -> None:
     """Say what the data holds, and what is missing or broken."""
-    store = gaittorch.load(
-        data, layout=layout, subjects=subjects, views=views, workers=workers, cache=not no_cache
-    )
+    check_output(preview, data)
+    options: dict[str, Any] = {"layout": layout, "subjects": subjects, "views": views}
+    options |= {"workers": workers, "background": background, "cache": not no_cache}
+    if preview:
+        gaittorch.preview(data, preview, **options)
+        show(f"Wrote {preview}")
+    store = gaittorch.load(data, **options)
     show(store.describe(None) if everything else store)
 
 
@@ -82,6 +88,8 @@ def pack(
     size: Annotated[str, Option(help="Height x width of the aligned frames.")] = "64x44",
     soft: Annotated[bool, Option("--soft", help="Also keep 8-bit soft edges.")] = False,
     fps: Annotated[float, Option(help="Frames a second of the images.")] = 25.0,
+    background: o.Background = "auto",
+    device: Annotated[str, Option(help="Where video is segmented: cpu or cuda[:N].")] = "cpu",
     overwrite: Annotated[bool, Option("--overwrite", help="Replace what STORE holds.")] = False,
     subjects: o.Subjects = None,
     views: o.Views = None,
@@ -95,6 +103,8 @@ def pack(
         size=size,
         soft=soft,
         fps=fps,
+        background=background,
+        device=device,
         layout=layout,
         subjects=subjects,
         views=views,

@@ -9,10 +9,15 @@ import gaittorch
 from gaittorch.runtime.errors import InputError
 
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="A folder of silhouettes, a CSV manifest, or a store.")
+    Path, Argument(metavar="DATA", help="Videos or silhouettes, a CSV manifest, or a store.")
 ]
 Method = Annotated[
-    str, Option("--method", "-m", help="gei-nn, gei-lda, lbp-svm, flbp-svm or flbp-paper.")
+    str,
+    Option(
+        "--method",
+        "-m",
+        help="gei-nn, gei-lda, lbp-svm, flbp-svm, flbp-paper, stps-svm, stps-mlp or stps-paper.",
+    ),
 ]
 Protocol = Annotated[
     str,
@@ -20,7 +25,7 @@ Protocol = Annotated[
         "--protocol",
         "-p",
         help="holdout, leave-one-out, casia-b-same-view, casia-b-cross-view (also -mt, -st), "
-        "casia-b-validation, casia-c-mixed-speed or casia-c-cross-speed.",
+        "casia-b-validation, casia-c-mixed-speed, casia-c-cross-speed or kth-clothes.",
     ),
 ]
 Set = Annotated[
@@ -31,7 +36,10 @@ Subjects = Annotated[str | None, Option(help="Only these subjects, such as 001-0
 Views = Annotated[str | None, Option(help="Only these views, such as 036,090.")]
 Layout = Annotated[
     str | None,
-    Option(help="casia-a, casia-b, casia-c, opengait, folders or manifest. Recognised by default."),
+    Option(help="Such as casia-b, opengait or folders. Recognised by default."),
+]
+Background = Annotated[
+    str, Option(help="For video: a picture or clip of the empty scene, estimate, or neighbours.")
 ]
 Device = Annotated[str, Option(help="auto, cpu or cuda[:N].")]
 Workers = Annotated[int | None, Option(min=1, help="Decoding processes. By default, one a core.")]

@@ -34,6 +34,16 @@ _USUAL_FILES = 100
 _SHARD_NAME = re.compile(r"[0-9a-f]{24}" + re.escape(SUFFIX))
 
 
+class NothingUsable(DataError):
+    """Every walk that was found had to be skipped."""
+
+    def __init__(self, store: Store) -> None:
+        self.walks, self.skips = store.walks, store.skips
+        super().__init__(
+            "\n".join([f"{store.source} has no usable sequence.", *summarise_skips(self.skips)])
+        )
+
+
 def pack(
     data: PathLike,
     store: PathLike,
@@ -61,7 +71,7 @@ def pack(
         overwrite: Go ahead even if the store holds walks or settings that this would replace.
     """
     source, folder = Path(data).expanduser(), Path(store).expanduser()
-    how, where = _preparation(size, soft, fps, background), resolve_device(device)
+    how, where = preparation_of(size, soft, fps, background), resolve_device(device)
     if is_store(source):
         raise InputError(f"{source} is already a store. Give `pack` the raw data.")
     listing = _listed(source, layout, subjects, views)
@@ -103,7 +113,7 @@ def load(
             listing = _listed(path, layout, subjects, views)
             scratch = None if cache else TemporaryDirectory(prefix="gaittorch-")
             folder = Path(scratch.name) if scratch else cache_folder("shards")
-            how = _preparation(background=background)
+            how = preparation_of(background=background)
             return replace(
                 _pack(listing, folder, how, workers, {}, torch.device("cpu")), scratch=scratch
             )
@@ -115,9 +125,10 @@ def load(
     return data if subjects is None and views is None else data.select(subjects, views)
 
 
-def _preparation(
+def preparation_of(
     size: Any = (64, 44), soft: bool = False, fps: float = 25.0, background: PathLike = "auto"
 ) -> Preparation:
+    """The checked settings, with a background's path made absolute."""
     if background not in BACKGROUNDS:
         if not Path(background).is_file():
             raise InputError(
@@ -199,8 +210,7 @@ def _pack(
             bar.update(len(jobs[path].records))
     store = _store_of(listing, how, [shard for path in jobs for shard in shards[path]])
     if not any(walk.frames for walk in store.walks):
-        found = "\n".join(summarise_skips(store.skips))
-        raise DataError(f"{listing.source} has no usable sequence.\n{found}")
+        raise NothingUsable(store)
     return store
 
 

@@ -10,6 +10,7 @@ from gaittorch.methods.contract import FeatureFunction, Method
 from gaittorch.methods.gei import EnergyImage, EnergyImageLda
 from gaittorch.methods.lbp import PatternSvm
 from gaittorch.methods.settings import Settings, configured
+from gaittorch.methods.stps import SignatureSpectrum, TimeSpectra, TimeSpectraMlp
 from gaittorch.runtime.errors import InputError, check_choice
 
 MethodLike = str | Method | Callable[[Batch], Tensor]
@@ -29,6 +30,9 @@ METHODS: dict[str, Method] = {
         root=False,
         balance=False,
     ),
+    "stps-svm": TimeSpectra(),
+    "stps-mlp": TimeSpectraMlp(),
+    "stps-paper": SignatureSpectrum(),
 }
 
 

@@ -95,7 +95,7 @@ def extract_store(store: Store, method: Method, device: torch.device, *, cache: 
         if rows[index].isnan().all():
             failed.add(index)
     kept = [index for index in range(len(usable)) if index not in failed]
-    reason = "the method found nothing to measure in it"
+    reason = "the method cannot use it; most often it is shorter than one gait cycle"
     skips = [Skip("unusable sequence", usable.walks[i].id, reason) for i in sorted(failed)]
     walks = [usable.walks[index] for index in kept]
     return Features(values[kept] if failed else values, walks, store.skips + skips, store.synthetic)

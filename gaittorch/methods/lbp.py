@@ -11,8 +11,9 @@ from gaittorch import ops
 from gaittorch.data import Batch
 from gaittorch.methods.contract import learning
 from gaittorch.methods.gei import EnergyImage
-from gaittorch.models import SVC
+from gaittorch.methods.scaling import Scaler
 from gaittorch.models.base import check_positive
+from gaittorch.models.svc import SVC, CentredSVC
 from gaittorch.runtime.errors import InputError
 
 
@@ -26,8 +27,7 @@ class PatternSvm(EnergyImage):
         crop: Crop the energy image to its bounding box first.
         uniform: Keep only the 58 uniform patterns.
         root: Take the square root of each bin, so that flat ground does not drown the edges.
-        balance: Give every region's departure from the mean the same length, so that one region
-            under a coat or bag cannot outweigh the others.
+        balance: See :class:`Scaler`.
         kernel, C: The SVM's. Features have unit variance in total; ``poly`` is quadratic.
     """
 
@@ -54,16 +54,11 @@ class PatternSvm(EnergyImage):
         return histograms.sqrt_() if self.root else histograms
 
     def fit(self, features: Tensor, people: Tensor) -> None:
-        self._mean = features.mean(0)
-        if not self.balance:
-            self._spread = features.var(0, correction=0).sum().sqrt().clamp(min=1e-12)
+        self._scaler = Scaler(features, balance=self.balance)
 
     def embed(self, features: Tensor) -> Tensor:
-        centred = features - self._mean
-        if self.balance:
-            lengths = centred.norm(dim=2, keepdim=True).clamp_(min=1e-4)
-            return centred.div_(lengths * features.shape[1] ** 0.5).flatten(1)
-        return centred.div_(self._spread).flatten(1)
+        return self._scaler(features)
 
     def classifier(self) -> Any:
-        return SVC(kernel=self.kernel, C=self.C, degree=2, gamma=1.0, coef0=1.0)
+        model = CentredSVC if self.balance else SVC
+        return model(kernel=self.kernel, C=self.C, degree=2, gamma=1.0, coef0=1.0)

@@ -1,8 +1,9 @@
 """Things with ``fit``. They follow scikit-learn's conventions, and know nothing of gait files."""
 
 from gaittorch.models.lda import LDA
+from gaittorch.models.mlp import MLP
 from gaittorch.models.neighbours import NearestNeighbour
 from gaittorch.models.pca import PCA
 from gaittorch.models.svc import SVC
 
-__all__ = ["LDA", "PCA", "SVC", "NearestNeighbour"]
+__all__ = ["LDA", "MLP", "PCA", "SVC", "NearestNeighbour"]

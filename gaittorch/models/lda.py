@@ -31,7 +31,7 @@ class LDA(TransformerMixin, Model):
         self,
         n_components: int | None = None,
         *,
-        shrinkage: float = 0.0,
+        shrinkage: float | None = None,
         device: DeviceLike | None = None,
     ) -> None:
         self.n_components = n_components
@@ -53,8 +53,9 @@ class LDA(TransformerMixin, Model):
             raise InputError("LDA needs at least two classes, but y holds only one class.")
         if not (isinstance(kept, Integral) and 1 <= kept <= most):
             raise InputError(f"n_components must be a count from 1 to {most}, not {kept!r}.")
-        if not 0 <= self.shrinkage <= 1:
-            raise InputError(f"shrinkage must be from 0 to 1, not {self.shrinkage}.")
+        shrinkage: Any = self.shrinkage or 0.0
+        if isinstance(shrinkage, str) or not 0 <= shrinkage <= 1:
+            raise InputError(f"shrinkage must be a number from 0 to 1, not {shrinkage!r}.")
         require(
             32 * features**2 + 2 * samples.nbytes,
             f"LDA of {features:,} features (PCA can reduce them first)",
@@ -65,12 +66,16 @@ class LDA(TransformerMixin, Model):
         self._mean = samples.mean(0)
         means = segment_sum(samples[codes.argsort(stable=True)], sizes) / sizes[:, None]
         spread = (samples - means[codes]).T.contiguous()
-        values, vectors = torch.linalg.eigh(inner_products(spread, spread).double() / count)
-        if values[-1] <= 0:  # One sample of each class says nothing of the spread within them.
-            values = torch.ones_like(values)
-        values = values.lerp(values.mean(), self.shrinkage)
+        within = inner_products(spread, spread).double() / count
+        if not within.trace():  # One sample of each class says nothing of the spread within them.
+            within.fill_diagonal_(1)
+        level = within.diagonal().mean()
+        within.mul_(1 - shrinkage).diagonal().add_(shrinkage * level)
+        # As correlations, so that no feature is lost for being on a small scale.
+        scale = within.diagonal().rsqrt().nan_to_num(posinf=0)
+        values, vectors = torch.linalg.eigh(within * scale * scale[:, None])
         real = values > values[-1] * 8 * torch.finfo(samples.dtype).eps
-        whitening = vectors * values.rsqrt().where(real, 0)
+        whitening = scale[:, None] * vectors * values.rsqrt().where(real, 0)
 
         between = (
             (means - self._mean) * (sizes[:, None].double() / count).sqrt()

@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+import math
 from numbers import Integral, Real
 from typing import Self
 
@@ -12,7 +13,7 @@ from gaittorch.models.base import Array, Model, in_kind
 from gaittorch.models.similarity import Similarity
 from gaittorch.ops.products import inner_products
 from gaittorch.runtime.devices import DeviceLike
-from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.memory import require
 
 
@@ -23,7 +24,8 @@ class PCA(TransformerMixin, Model):
     variance is lost in rounding is all zeros, so it never turns noise into a feature.
 
     Args:
-        n_components: A count, or the share of variance to keep (between 0 and 1). All by default.
+        n_components: A count, or a share between 0 and 1. All by default.
+        share_of: What a share is of: the ``variance``, or the number of ``components``.
         whiten: Give every component unit variance.
 
     Attributes:
@@ -35,26 +37,30 @@ class PCA(TransformerMixin, Model):
         self,
         n_components: float | None = None,
         *,
+        share_of: str = "variance",
         whiten: bool = False,
         device: DeviceLike | None = None,
     ) -> None:
         self.n_components = n_components
+        self.share_of = share_of
         self.whiten = whiten
         self.device = device
 
     def fit(self, X: Array, y: Array = None) -> Self:
+        check_choice("share_of", self.share_of, ("variance", "components"))
         samples = self._training_input(X)
         count, features = samples.shape
         if count < 2:
             raise InputError("PCA needs at least two samples, but X has 1 sample.")
         side = min(count, features)
         require(
-            (4 * side**2 + 2 * samples.numel()) * samples.element_size(),
+            32 * side**2 + 3 * samples.nbytes,
             f"PCA of {count:,} samples with {features:,} features",
             samples.device,
         )
         self._mean = samples.mean(0)
-        centred = samples - self._mean
+        # Squaring loses half the digits, so float64 is used wherever it costs little.
+        centred = (samples - self._mean).to(torch.float64 if side <= 1024 else samples.dtype)
         by_gram = features > count
         values, vectors = torch.linalg.eigh(
             Similarity("linear").gram(centred if by_gram else centred.T.contiguous())
@@ -67,9 +73,12 @@ class PCA(TransformerMixin, Model):
         if by_gram:
             components = F.normalize(inner_products(components, centred.T), eps=1e-30)
         signs = components.gather(1, components.abs().argmax(1, keepdim=True)).sign()
-        real = values[:kept] > values[0] * 8 * torch.finfo(values.dtype).eps
-        self._components = components * signs * real[:, None]
-        variance = values[:kept] / (count - 1)
+        noise = max(8 * torch.finfo(values.dtype).eps, (4 * torch.finfo(samples.dtype).eps) ** 2)
+        real = values[:kept] > values[0] * noise
+        if by_gram:
+            real[count - 1 :] = False  # Centring takes away one dimension.
+        self._components = (components * signs * real[:, None]).to(samples)
+        variance = (values[:kept] / (count - 1)).to(samples)
         self._scale = variance.sqrt().where(real & self.whiten, 1)
         self.mean_, self.components_ = in_kind(self._mean, X), in_kind(self._components, X)
         self.explained_variance_ = in_kind(variance, X)
@@ -85,8 +94,10 @@ class PCA(TransformerMixin, Model):
         if isinstance(wanted, Integral) and 1 <= wanted <= len(ratio):
             return int(wanted)
         if isinstance(wanted, Real) and 0 < wanted < 1:
+            if self.share_of == "components":
+                return math.ceil(wanted * len(ratio))
             return min(int((ratio.cumsum(0) <= wanted).sum()) + 1, len(ratio))
         raise InputError(
-            f"n_components must be a count from 1 to {len(ratio)}, or a share of variance "
+            f"n_components must be a count from 1 to {len(ratio)}, or a share "
             f"between 0 and 1, not {wanted!r}."
         )

@@ -23,7 +23,8 @@ from gaittorch.runtime.memory import require, tiles
 class SVC(Classifier):
     """LIBSVM's C-SVC in PyTorch, built for many classes with a few samples each.
 
-    The parameters are those of ``sklearn.svm.SVC``, and so are the results, to within ``tol``.
+    The parameters are those of ``sklearn.svm.SVC``, and once converged so are the results, to
+    within ``tol``. There are no sample weights or probabilities.
 
     Args:
         kernel: ``linear``, ``poly``, ``rbf`` or ``precomputed``.
@@ -215,3 +216,17 @@ class SVC(Classifier):
                 confidence = values.sum(1)
                 results.append((votes + confidence / (3 * (confidence.abs() + 1))).T)
         return torch.cat(results)
+
+
+class CentredSVC(SVC):
+    """For features of unit length about their mean, where some classes have more samples.
+
+    In many dimensions, LIBSVM's boundary lies closer to the class with fewer samples, which then
+    loses most doubtful probes. Here the boundary between unequal classes passes through the mean.
+    """
+
+    def fit(self, X: Array, y: Array) -> Self:
+        super().fit(X, y)
+        sizes = self._contest.sizes
+        self._contest.bias *= sizes[:, None] == sizes
+        return self

@@ -11,6 +11,7 @@ from gaittorch.ops.filters import smooth
 from gaittorch.ops.foreground import difference_neighbours, estimate_background, subtract_background
 from gaittorch.ops.gei import crop_to_body, energy_image
 from gaittorch.ops.motion import subpixel_motion
+from gaittorch.ops.moving_edges import dynamic_images
 from gaittorch.ops.orientations import hog, orientation_histograms
 from gaittorch.ops.patterns import fuzzy_lbp, lbp
 from gaittorch.ops.regions import body_regions
@@ -26,6 +27,7 @@ __all__ = [
     "body_regions",
     "crop_to_body",
     "difference_neighbours",
+    "dynamic_images",
     "energy_image",
     "estimate_background",
     "fuzzy_lbp",

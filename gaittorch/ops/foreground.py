@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.alignment import Geometry
-from gaittorch.ops.filters import dilate, erode, smooth
+from gaittorch.ops.filters import dilate, erode, gradients, smooth
 from gaittorch.ops.frames import check_images, levels
 from gaittorch.ops.motion import subpixel_motion
 from gaittorch.runtime.errors import InputError
@@ -66,7 +66,12 @@ def camera_motion(first: Tensor, second: Tensor) -> Tensor:
     step = max(round(min(first.shape[1:]) / 120), 1)
     first, second = (smooth(F.avg_pool2d(levels(frames), step)) for frames in (first, second))
     motion = subpixel_motion(first / _exposure(first, second), second, block=12, radius=4)
-    return motion.flatten(1, 2).median(1).values.norm(dim=1) / first.shape[1]
+    # A plain wall's shading shifts with the walker's shadow, so only texture is believed.
+    across, down = gradients(first)
+    texture = F.avg_pool2d(across.abs_() + down.abs_(), 12)
+    return (motion * (texture > 2)[..., None]).flatten(1, 2).median(1).values.norm(
+        dim=1
+    ) / first.shape[1]
 
 
 def trim_ground(masks: Tensor, body: Geometry) -> Tensor:

@@ -1,0 +1,117 @@
+"""A small fully connected network."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from numbers import Integral
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch.models.base import Array, Classifier, in_kind
+from gaittorch.runtime.devices import DeviceLike, full_precision
+from gaittorch.runtime.errors import InputError, check_choice
+from gaittorch.runtime.memory import tiles
+
+ACTIVATIONS = {"relu": F.relu, "tanh": F.tanh, "logistic": F.sigmoid, "identity": torch.positive}
+
+
+class MLP(Classifier):
+    """A multilayer perceptron, trained by L-BFGS on the cross-entropy of all samples at once.
+
+    The parameters and the objective are those of scikit-learn's ``MLPClassifier(solver="lbfgs")``.
+
+    Attributes:
+        loss_, n_iter_: The objective, and the iterations taken, when training stopped.
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (10,),
+        *,
+        activation: str = "relu",
+        alpha: float = 1e-4,
+        max_iter: int = 100,
+        random_state: int | None = None,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.device = device
+
+    @full_precision()
+    def fit(self, X: Array, y: Array) -> Self:
+        check_choice("activation", self.activation, ACTIVATIONS)
+        counts = (*self.hidden_layer_sizes, self.max_iter)
+        if (
+            not all(isinstance(count, Integral) and count >= 1 for count in counts)
+            or self.alpha < 0
+        ):
+            raise InputError("layer sizes and max_iter must be 1 or more, and alpha 0 or more.")
+        samples = self._training_input(X)
+        codes = self._encode_classes(y, samples)
+        self._sizes = [samples.shape[1], *self.hidden_layer_sizes, len(self.classes_)]
+        # Drawn on the CPU, so that every device starts from the same weights.
+        seed = self.random_state
+        generator = None if seed is None else torch.Generator("cpu").manual_seed(seed)
+        draws = [
+            (2 * torch.rand(after * (before + 1), generator=generator, device="cpu") - 1)
+            * (6 / (before + after)) ** 0.5
+            for before, after in pairwise(self._sizes)
+        ]
+        self._weights = torch.cat(draws).to(samples).requires_grad_()
+        optimiser = torch.optim.LBFGS(
+            [self._weights], max_iter=self.max_iter, history_size=10, line_search_fn="strong_wolfe"
+        )
+
+        def objective() -> Tensor:
+            optimiser.zero_grad()
+            penalty = sum(matrix.square().sum() for matrix, _ in self._layers()) * self.alpha / 2
+            total = samples.new_zeros(())
+            for tile in self._tiles(samples):
+                loss = F.cross_entropy(self._logits(samples[tile]), codes[tile], reduction="sum")
+                loss = (loss + (penalty if tile.start == 0 else 0)) / len(samples)
+                loss.backward()
+                total += loss.detach()
+            return total
+
+        with torch.enable_grad():
+            optimiser.step(objective)
+            self.loss_ = float(objective())
+        self.n_iter_ = optimiser.state[self._weights]["n_iter"]
+        self._weights = self._weights.detach()
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self._labels(self._scores(X).argmax(1), X)
+
+    def predict_proba(self, X: Array) -> Array:
+        return in_kind(self._scores(X).softmax(1), X)
+
+    def class_scores(self, X: Array) -> Array:
+        """The logarithm of each class's probability."""
+        return in_kind(self._scores(X).log_softmax(1), X)
+
+    def _layers(self) -> list[tuple[Tensor, Tensor]]:
+        shapes = list(pairwise(self._sizes))
+        parts = self._weights.split([size for m, n in shapes for size in (m * n, n)])
+        return [(parts[2 * k].view(n, m), parts[2 * k + 1]) for k, (m, n) in enumerate(shapes)]
+
+    def _logits(self, values: Tensor) -> Tensor:
+        *hidden, last = self._layers()
+        for layer in hidden:
+            values = ACTIVATIONS[self.activation](F.linear(values, *layer))  # type: ignore[operator]
+        return F.linear(values, *last)
+
+    def _tiles(self, samples: Tensor) -> list[slice]:
+        sample_bytes = 4 * sum(self._sizes[1:]) * samples.element_size()
+        return list(tiles(len(samples), sample_bytes, samples.device, least=1024))
+
+    @full_precision()
+    def _scores(self, X: Array) -> Tensor:
+        probes = self._input(X, "_weights")
+        return torch.cat([self._logits(probes[tile]) for tile in self._tiles(probes)])
