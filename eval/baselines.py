@@ -1,4 +1,4 @@
-"""What a careful researcher would write with OpenCV, NumPy and scikit-learn.
+"""What a careful researcher would write with OpenCV, NumPy, SciPy and the scikits.
 
 Each baseline uses every core, through a pool of single-threaded processes. None uses gaittorch.
 """
@@ -6,7 +6,9 @@ Each baseline uses every core, through a pool of single-threaded processes. None
 import json
 import multiprocessing
 import os
+import timeit
 from collections import defaultdict
+from functools import partial
 from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
+from scipy.signal import periodogram
+from skimage.feature import hog
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
@@ -82,34 +86,68 @@ def flbp_svm(
     pool: Pool, store: Path, threshold: float, C: float, *, precomputed: bool
 ) -> dict[str, float]:
     """Rank-1 of ``flbp-svm`` under ``casia-b-same-view``, from the same bit-packed store."""
+    features = partial(_flbp_features, threshold=threshold)
+    return _same_view(pool, store, features, partial(svm, C=C, precomputed=precomputed))
+
+
+def _flbp_features(frames: Array, threshold: float) -> Array:
+    total = frames.sum(0, np.uint8 if len(frames) < 256 else np.uint16)
+    return np.sqrt(
+        fuzzy_lbp(total[:, :WIDTH] * np.float32(255 / len(frames)), threshold)[:, _UNIFORM]
+    )
+
+
+def stps_svm(pool: Pool, store: Path) -> dict[str, float]:
+    """The stages of ``stps-svm``, each by the usual library, on cells that keep its accuracy."""
+    return _same_view(pool, store, _stps_features, _quadratic_svm)
+
+
+def _stps_features(frames: Array) -> Array | None:
+    if len(frames) < 20:
+        return None
+    images = [cv2.GaussianBlur(frame[:, :WIDTH] * 255, (3, 3), 0) for frame in frames]
+    channels = []
+    for image, flow in zip(
+        images, flows(images[:-1], images[1:], ("dis", 1, 8, 8, 4)), strict=False
+    ):
+        edges = cv2.magnitude(*(cv2.Sobel(image, cv2.CV_32F, k, 1 - k, ksize=1) for k in (0, 1)))
+        picture = edges * np.hypot(flow[..., 0], flow[..., 1])
+        channels.append(hog(picture, 12, (4, 22), (1, 1), "L1-sqrt"))
+    _, power = periodogram(np.array(channels), nfft=128, axis=0)
+    step = 6 + power[6:18].sum(1).argmax()
+    return np.vstack([np.mean(channels, 0), np.sqrt(power[[step // 2, step]])]).reshape(48, -1)
+
+
+def _quadratic_svm(gallery: Array, people: Array, probes: Array) -> Array:
+    return (
+        SVC(kernel="poly", degree=2, gamma=1, coef0=1, C=100).fit(gallery, people).predict(probes)
+    )
+
+
+def _same_view(pool: Pool, store: Path, features: Any, classify: Any) -> dict[str, float]:
     shards = json.loads((store / "store.json").read_text())["shards"]
     by_view = defaultdict(list)
-    tasks = [(store / name, threshold) for name in shards]
-    for rows in pool.starmap(_shard_features, tasks, chunksize=2):
+    for rows in pool.starmap(_shard_features, [(store / name, features) for name in shards], 2):
         for view, *row in rows:
             by_view[view].append(row)
-    figures = pool.starmap(_one_view, [(rows, C, precomputed) for rows in by_view.values()], 1)
+    figures = pool.starmap(_one_view, [(rows, classify) for rows in by_view.values()], 1)
     return {name: float(np.mean([view[name] for view in figures])) for name in figures[0]}
 
 
-def _shard_features(shard: Path, threshold: float) -> list[tuple[Any, ...]]:
+def _shard_features(shard: Path, features: Any) -> list[tuple[Any, ...]]:
     with safe_open(shard, "np") as file:
         walks, masks = json.loads(file.metadata()["walks"]), file.get_tensor("masks")
     rows, start = [], 0
-    for subject, condition, take, view, _, count, *_ in walks:
-        features = None
-        if count:
-            frames = np.unpackbits(masks[start : start + count].ravel(), bitorder="little")
-            total = frames.reshape(count, HEIGHT, -1).sum(0, np.uint8 if count < 256 else np.uint16)
-            bins = fuzzy_lbp(total[:, :WIDTH] * np.float32(255 / count), threshold)
-            features = np.sqrt(bins[:, _UNIFORM])
-        start += count
+    for subject, condition, take, view, _, _, count, *_ in walks:
+        frames = np.unpackbits(masks[start : start + count].ravel(), bitorder="little")
         side = "gallery" if condition == "nm" and int(take) <= 4 else condition
-        rows.append((view, subject, side, features))
+        values = features(frames.reshape(count, HEIGHT, -1)) if count else None
+        rows.append((view, subject, side, values))
+        start += count
     return rows
 
 
-def _one_view(rows: list[Any], C: float, precomputed: bool) -> dict[str, float]:
+def _one_view(rows: list[Any], classify: Any) -> dict[str, float]:
     usable = [row for row in rows if row[2] is not None]
     subjects, sides, features = (np.array(column) for column in zip(*usable, strict=True))
     gallery = sides == "gallery"
@@ -118,13 +156,48 @@ def _one_view(rows: list[Any], C: float, precomputed: bool) -> dict[str, float]:
         np.linalg.norm(features, axis=2, keepdims=True).clip(1e-4) * features.shape[1] ** 0.5
     )
     features = features.reshape(len(features), -1)
-    predicted = svm(features[gallery], subjects[gallery], features[~gallery], C, precomputed)
-    right = predicted == subjects[~gallery]
+    right = classify(features[gallery], subjects[gallery], features[~gallery]) == subjects[~gallery]
     probes = [row[1] for row in rows]
     return {
         name: 100 * right[sides[~gallery] == name].sum() / probes.count(name)
         for name in ("nm", "bg", "cl")
     }
+
+
+def pooled(pool: Pool, function: Any, tensors: tuple[Any, ...], *settings: Any) -> None:
+    """Run ``function`` on parts of the tensors. Its results stay in the workers, at no cost."""
+    parts = zip(*(np.array_split(tensor.numpy(), 8) for tensor in tensors), strict=True)
+    pool.starmap(_discarding, [(function, *part, *settings) for part in parts], 1)
+
+
+def _discarding(function: Any, *arguments: Any) -> None:
+    function(*arguments)
+
+
+def flows(first: Any, second: Any, setting: tuple[Any, ...]) -> list[Array]:
+    pairs = zip(first, second, strict=True)
+    if setting[0] == "farneback":
+        return [
+            cv2.calcOpticalFlowFarneback(a, b, None, 0.5, *setting[1:], 1.1, 0) for a, b in pairs
+        ]
+    _, scale, patch, stride, steps = setting
+    dis = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    dis.setFinestScale(scale)
+    dis.setPatchSize(patch)
+    dis.setPatchStride(min(stride, patch))
+    dis.setGradientDescentIterations(steps)
+    return [dis.calc(a, b, None) for a, b in pairs]
+
+
+def tried_flow(setting: tuple[Any, ...], first: Array, second: Array) -> tuple[Array, float]:
+    """The flow under one setting, and its seconds on one thread."""
+    cv2.setNumThreads(1)
+    seconds = min(timeit.repeat(lambda: flows(first, second, setting), number=1, repeat=3))
+    return np.array(flows(first, second, setting)), seconds
+
+
+def hogs(images: Array) -> list[Array]:
+    return [hog(image) for image in images]
 
 
 def svm(gallery: Array, people: Array, probes: Array, C: float, precomputed: bool) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import gaittorch
-from eval import baselines
+from eval import baselines, stps_speed
 from eval.measure import OURS, markdown, race, run_command, run_parts
 from gaittorch.methods import create
 from gaittorch.models import SVC
@@ -112,6 +112,7 @@ def commands_table(record: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (packing, svm, flbp_svm, commands)}
+    stps = stps_speed.video, stps_speed.motion, stps_speed.hog, stps_speed.stps_svm
+    parts = {part.__name__: part for part in (packing, svm, flbp_svm, *stps, commands)}
     results = run_parts("speed", __doc__, parts)
     print(races_table(results), commands_table(results), sep="\n\n")

@@ -100,6 +100,26 @@ def test_holdout_is_seeded_and_keeps_the_views_of_a_walk_together(store):
     assert len(first) == 8 * 3
 
 
+@pytest.mark.parametrize("protocol", ["holdout", "leave-one-out"])
+def test_two_cameras_of_one_walk_stay_together_without_a_view_column(
+    protocol, store, walkers, tmp_path
+):
+    walks = gaittorch.load(store, subjects="1-2").walks
+    rows = [f"{walkers / w.path},{w.subject},{w.condition},{w.take}" for w in walks]
+    (tmp_path / "walks.csv").write_text("\n".join(["path,subject,condition,take", *rows]))
+    for _, gallery, probes in rounds_of(tmp_path / "walks.csv", protocol):
+        assert not labels(gallery, "name") & labels(probes, "name")
+
+
+def test_a_protocol_with_a_missing_comma_or_overlapping_sets_is_refused(store):
+    with pytest.raises(GaitError, match="with its comma"):
+        replace(CROSS_VIEW, probes={"cl": "cl-*"})
+    with pytest.raises(GaitError, match="cl-01 is in two probe sets"):
+        gaittorch.evaluate(
+            store, "gei-nn", replace(CROSS_VIEW, probes={"a": ("*",), "b": ("cl*",)})
+        )
+
+
 def test_rank_1_equals_a_plain_scikit_learn_pipeline(store):
     features = gaittorch.extract(store, energy, views="090")
     X, y = features.values.flatten(1).cpu().numpy(), np.array([w.subject for w in features.walks])

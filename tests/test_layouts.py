@@ -26,6 +26,10 @@ def names(data, layout=None):
         ("001/001/cl-01/180/001-cl-01-180-001.png", "casia-b", "001/cl-01/180"),
         ("001/fq01/057.png", "casia-c", "001/fq-01"),
         ("fyc/45_3/fyc-45_3-001.png", "casia-a", "fyc/03/045"),
+        ("videos/001-nm-01-090.avi", "casia-b-video", "001/nm-01/090"),
+        ("videos/01002fs01.avi", "casia-c-video", "002/fs-01"),
+        ("walking/person07_walking_d3_uncomp.avi", "kth", "07/d3"),
+        ("alice/monday.MOV", "folders", "alice/monday.MOV"),
         ("alice/monday/0001.png", "folders", "alice/monday"),
     ],
 )
@@ -48,6 +52,11 @@ def test_a_labs_folders_may_be_wrapped_doubled_linked_and_cluttered(tmp_path):
     assert [(skip.kind, skip.path) for skip in discover(root).skips] == [("stray path", ".")]
 
 
+def test_a_folder_inside_a_walk_does_not_replace_it(tmp_path):
+    tree(tmp_path, "alice/w1/1.png", "bob/w1/1.png", "bob/w1/rejected/2.png")
+    assert names(tmp_path) == ["alice/w1", "bob/w1"]
+
+
 def test_what_does_not_fit_is_reported(tmp_path):
     tree(tmp_path, "001/fn00/1.png", "001/fn01/1.png", "001/old/1.png", "002.tar.gz")
     assert {skip.path for skip in discover(tmp_path).skips} == {"001/old", "002.tar.gz"}
@@ -56,10 +65,11 @@ def test_what_does_not_fit_is_reported(tmp_path):
 @pytest.mark.parametrize(
     ("paths", "message"),
     [
-        ([], "no silhouette images"),
+        ([], "holds no videos, silhouette images"),
         (["001.tar.gz"], "unpack it first"),
         (["b/001/nm-01/090/090.pkl", "c/001/fn00/1.png"], "several data sets"),
         (["a/001/fn00/1.png", "b/001/fn00/1.png"], "found more than once"),
+        (["gallery/alice/1.png", "probe/alice/1.png"], "which folder .* names the person"),
         (["train/alice/w/1.png", "test/bob/w/1.png"], "which folder .* names the person"),
     ],
 )

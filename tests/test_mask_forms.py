@@ -38,6 +38,11 @@ FORMS = {
     "16-bit 0/1": {"convert": lambda f: Image.fromarray(f.astype(np.uint16) // 255)},
     "float": {"convert": lambda f: Image.fromarray(f / np.float32(255)), "name": "{}.tif"},
     "jpeg": {"name": "{}.jpg", "quality": 80},
+    "part labels": {
+        "convert": lambda f: Image.fromarray(
+            f // 255 * (1 + np.arange(96, dtype=np.uint8)[:, None] // 8)
+        )
+    },
     "bmp": {"name": "{}.bmp"},
     "pbm": {"convert": lambda f: Image.fromarray(f > 0), "name": "sil1{:04d}.pbm"},
     "upper case": {"name": "F{}.PNG"},
@@ -111,6 +116,24 @@ def test_photographs_are_refused_as_such(packed):
     video = gaittorch.data.Walker.sample(1).render(frames=6, grey=True).numpy()
     with pytest.raises(GaitError, match="photograph"):
         packed(video)
+
+
+def test_one_odd_file_costs_only_itself(packed, tmp_path):
+    folder = write_frames(tmp_path / "odd/alice/walk", [FRAMES[0], *FRAMES[1:] // 255])
+    random = np.random.default_rng(0)
+    write_frames(folder, FRAMES[:1], "001 - Copy.png")
+    write_frames(folder, [random.integers(256, size=(50, 60), dtype=np.uint8)], "IMG_2041.jpg")
+    write_frames(folder, [random.integers(3, size=(96, 128), dtype=np.uint8)], "009.png")
+    Image.fromarray(np.dstack([FRAMES[0], 0 * FRAMES[0]])).save(folder / "010.png")
+    store = gaittorch.load(folder)
+    assert torch.equal(masks_of(store), masks_of(packed(FRAMES)))
+    counts = {skip.kind: skip.count for skip in store.skips}
+    assert counts == {"stray path": 1, "photograph": 1, "blank frame": 2}
+
+
+def test_energy_images_of_views_are_not_taken_for_frames(tmp_path):
+    with pytest.raises(GaitError, match="an energy image for each view"):
+        gaittorch.load(write_frames(tmp_path / "001/nm-01", FRAMES, "001-nm-01-{:03d}.png"))
 
 
 def test_two_files_with_one_number_are_refused(tmp_path):

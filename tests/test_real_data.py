@@ -10,6 +10,7 @@ import torch
 from sklearn import svm
 
 import gaittorch
+from eval import stps
 from gaittorch import ops
 from gaittorch.models import SVC
 
@@ -76,6 +77,27 @@ def test_simultaneous_cameras_agree_on_the_period(casia_b):
     for view in "000", "036", "180":
         ratios = np.array([w[view] / w["090"] for w in walks.values() if {view, "090"} <= set(w)])
         assert np.mean(abs(ratios - 1) < 0.08) > 0.85
+
+
+def test_people_with_one_enrolled_walk_are_not_outvoted(casia_b):
+    store = casia_b.select(views="090")
+    extra = "nm-02", "nm-03", "nm-04"
+    store = store.take(
+        i for i, w in enumerate(store.walks) if int(w.subject) % 2 or w.walk not in extra
+    )
+    coats = gaittorch.evaluate(store, "flbp-svm", "casia-b-same-view", cache=False).sets["cl"]
+    few = coats.subject.astype(int) % 2 == 0
+    assert coats[few].rank_k() > coats[~few].rank_k() - 15
+
+
+def test_stps_at_90_degrees(casia_b):
+    assert (rank1(casia_b, "stps-svm", views="090") >= [97, 80, 70]).all()
+
+
+def test_kth_passes_are_found_and_named(data):
+    figures = stps.kth(data)
+    assert figures["clips_agreeing"] >= 0.9 * figures["clips"]
+    assert figures["methods"]["flbp-svm"]["d1"] >= 90
 
 
 def test_casia_c_is_read_with_its_flaws(casia_c):

@@ -106,11 +106,16 @@ def _judged(found: Tensor) -> tuple[Tensor, ops.Geometry, Tensor]:
     beside = (across < body.left[:, None]) | (across >= body.right[:, None])
     other = ops.locate_body((found.view(torch.uint8) * beside.byte()[:, None]).view(torch.bool))
     second_person = (other.area > 0.2 * body.area) & (other.height > 0.45 * body.height)
-    # Two people who touch make one body, which is too broad at the chest to be one person.
-    chest = ops.align(masks, body, size=(16, 32))[:, 3:7].flatten(1).sum(1) / (4 * 16)
+    # Two people who touch make one body, which has two heads or is too broad at the shoulders.
+    upper = ops.align(masks, body, size=(48, 96))[:, :16].byte()
+    widths = (96 - upper.argmax(2) - upper.flip(2).argmax(2)) * upper.amax(2)
+    heads = upper[:, :12].sum(1)
+    share = heads.cumsum(1) / heads.sum(1, keepdim=True)
+    parted = ((heads == 0) & ((share - 0.5).abs() < 0.38)).any(1)
+    touching = parted | (widths[:, 3:].median(1).values > 0.36 * 48)
 
     flaws = torch.zeros_like(body.area, dtype=torch.int64)
-    flaws.masked_fill_(second_person | (chest > 0.45), Flaw.CROWDED)
+    flaws.masked_fill_(second_person | touching, Flaw.CROWDED)
     touches = (body.left == 0) | (body.right == width) | (body.top == 0) | (body.bottom == height)
     flaws.masked_fill_(touches & ~second_person, Flaw.CUT_OFF)
     empty = (body.height < max(_LEAST_HEIGHT, height / 12)) | (body.area < 0.05 * body.height**2)

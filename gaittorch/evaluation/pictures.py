@@ -18,6 +18,7 @@ from gaittorch.data.sources import is_video
 from gaittorch.data.store import is_store
 from gaittorch.data.video import read_video
 from gaittorch.methods.stps import TimeSpectra
+from gaittorch.ops.filters import gradients
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike, replacing
 
@@ -100,7 +101,12 @@ def _watch(file: Path, background: Path | str) -> _Footage:
 
 
 def _show(panel: Any, title: str, image: Any, **style: Any) -> None:
-    panel.imshow(image, cmap="gray", interpolation="nearest", **style)
+    panel.imshow(
+        image.numpy() if isinstance(image, torch.Tensor) else image,
+        cmap="gray",
+        interpolation="nearest",
+        **style,
+    )
     panel.set(title=title, xticks=[], yticks=[])
 
 
@@ -137,11 +143,9 @@ def _draw_walk(axes: dict[Any, Any], batch: Batch) -> None:
     )
 
     _show(axes["hog"], "HOG of the moving edges", pictures[frame], vmax=2 * pictures[frame].max())
-    cells = ops.hog(
-        pictures[frame, None], pixels_per_cell=4, cells_per_block=1, feature_vector=False
-    )
+    cells = ops.orientation_histograms(*gradients(pictures[frame, None]), cell=4, bins=9)
     y, x = _centres(cells.shape[1:3], 4)
-    for place, strength in enumerate(cells[0, :, :, 0, 0].unbind(2)):
+    for place, strength in enumerate((cells[0] / cells.max()).sqrt().unbind(2)):
         along = np.pi * ((place + 0.5) / cells.shape[-1] + 0.5)
         across, down = strength * np.cos(along), strength * np.sin(along)
         style = {"headaxislength": 0, "headlength": 0, "minlength": 0, "pivot": "middle"}

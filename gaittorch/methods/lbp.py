@@ -14,6 +14,7 @@ from gaittorch.methods.gei import EnergyImage
 from gaittorch.methods.scaling import Scaler
 from gaittorch.models.base import check_positive
 from gaittorch.models.svc import SVC, CentredSVC
+from gaittorch.ops.filters import root
 from gaittorch.runtime.errors import InputError
 
 
@@ -51,7 +52,7 @@ class PatternSvm(EnergyImage):
         images = F.pad(ops.crop_to_body(images) if self.crop else images, (1, 1, 1, 1))
         patterns = partial(ops.fuzzy_lbp, threshold=self.threshold) if self.threshold else ops.lbp
         histograms = patterns(images, regions=self.regions, uniform=self.uniform)
-        return histograms.sqrt_() if self.root else histograms
+        return root(histograms) if self.root else histograms
 
     def fit(self, features: Tensor, people: Tensor) -> None:
         self._scaler = Scaler(features, balance=self.balance)

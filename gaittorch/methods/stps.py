@@ -15,7 +15,7 @@ from gaittorch.methods.scaling import Scaler
 from gaittorch.models import MLP, PCA
 from gaittorch.models.base import check_positive
 from gaittorch.models.svc import SVC, CentredSVC
-from gaittorch.ops.filters import gradients
+from gaittorch.ops.filters import gradients, root
 from gaittorch.ops.segments import owners, segment_sum, starts
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.memory import tiles
@@ -78,7 +78,7 @@ class MotionSpectra(ClassifierMethod):
         usable = (owner.roll(-1) == owner) & (interval > 0) & (interval < _LONGEST_INTERVAL_S)
         rate = (_USUAL_INTERVAL_S / interval).where(usable, 0)[:, None, None]
         values = None
-        for tile in tiles(total, 16 * height * width, frames.device):
+        for tile in tiles(total, 22 * height * width, frames.device, least=32, multiple=32):
             rows = torch.arange(tile.start, tile.stop + 1, device=frames.device).clamp(
                 max=total - 1
             )
@@ -110,7 +110,7 @@ class TimeSpectra(MotionSpectra):
     def histograms(self, pictures: Tensor, motion: Tensor) -> Tensor:
         cell = self.cell_height, self.cell_width
         slopes = gradients(pictures)
-        return ops.orientation_histograms(*slopes, cell=cell, bins=self.bins, signed=True).sqrt_()
+        return root(ops.orientation_histograms(*slopes, cell=cell, bins=self.bins, signed=True))
 
     def extract(self, batch: Batch) -> Tensor:
         channels, usable = self.describe(batch, self.histograms)
@@ -135,9 +135,9 @@ class TimeSpectraMlp(TimeSpectra):
 
     layers: int = learning(1)
     neurons: int = learning(10)
-    activation: Literal["relu", "tanh", "logistic", "identity"] = learning("relu")
+    activation: Literal["relu", "tanh", "logistic", "identity"] = learning("tanh")
     iterations: int = learning(100)
-    alpha: float = learning(0.01)
+    alpha: float = learning(0.1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gaittorch.ops.bits import as_words, count_bytes
+from gaittorch.ops.filters import root
 from gaittorch.ops.frames import check_images
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import InputError
@@ -102,7 +103,7 @@ def _main_span(profile: Tensor, reach: float) -> tuple[Tensor, Tensor]:
     # Entries share a label when no empty one parts them; labels differ by the gap between runs.
     label = (1 - profile.sign()).cumsum(1)
     mass = profile.new_zeros(profile.shape[0], profile.shape[1] + 1).scatter_add_(1, label, profile)
-    size = mass.float().sqrt_()
+    size = root(mass.float())
     largest, main = size.max(1, keepdim=True)
     labels = torch.arange(mass.shape[1], dtype=size.dtype, device=size.device)
     allowed = size.mul_(_REACH).minimum(reach * largest)

@@ -26,6 +26,15 @@ def gradients(images: Tensor) -> tuple[Tensor, Tensor]:
     return across, down
 
 
+def root(values: Tensor) -> Tensor:
+    """The square root. ``sqrt`` is several times slower on a CPU where many values are zero."""
+    return (values + torch.finfo(values.dtype).tiny).rsqrt_() * values
+
+
+def length(across: Tensor, down: Tensor) -> Tensor:
+    return root((across * across).addcmul_(down, down))
+
+
 def dilate(images: Tensor, radius: int, *, down: int | None = None) -> Tensor:
     """The maximum within ``radius`` pixels, or within ``down`` of them vertically."""
     return _spread(images, radius, radius if down is None else down, Tensor.clamp_min_)

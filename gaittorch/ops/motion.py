@@ -1,7 +1,8 @@
 """Sub-pixel motion: block matching, refined by one Taylor step (Chan, Vo and Nguyen, 2010)."""
 
+from itertools import product
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.filters import gradients
@@ -44,67 +45,81 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
             f"not {block} and {radius}."
         )
     motion = levels(first[:0]).new_empty(count, height // block, width // block, 2)
-    for tile in tiles(count, (32 + 4 * radius) * height * width, first.device, least=64):
-        before = levels(first[tile])
-        after = F.pad(levels(second[tile]).to(before)[None], (radius,) * 4, mode="replicate")[0]
-        whole = _match(before, after, block, radius)
-        motion[tile] = whole + _taylor_step(before, after, whole + radius, block)
+    for tile in tiles(count, 22 * height * width, first.device, least=32, multiple=32):
+        pair = [levels(images[tile]).to(motion) for images in (first, second)]
+        low = torch.minimum(*(images.detach().amin((1, 2)) for images in pair))
+        high = torch.maximum(*(images.detach().amax((1, 2)) for images in pair))
+        # With the images innermost, every step below is a full vector operation.
+        before, after = (
+            (images.flatten(1).T.contiguous() - low)
+            .div_((high - low).clamp(min=1e-30))
+            .view(height, width, -1)
+            for images in pair
+        )
+        whole = _match(before.detach(), after.detach(), block, radius)
+        motion[tile] = (whole + _taylor_step(before, after, whole, block)).permute(3, 1, 2, 0)
     return motion
 
 
-def _match(first: Tensor, padded: Tensor, block: int, radius: int) -> Tensor:
-    """The whole motion of each block, shape (N, rows, columns, 2)."""
-    count, rows, columns = len(first), first.shape[1] // block, first.shape[2] // block
-    side, device = 2 * radius + 1, first.device
-    # Sixteen-bit levels, with the images innermost, make every step a full vector operation.
-    dtype = torch.int16 if block <= 16 else torch.int32
-    low = first.amin((1, 2), keepdim=True).minimum(padded.amin((1, 2), keepdim=True))
-    high = first.amax((1, 2), keepdim=True).maximum(padded.amax((1, 2), keepdim=True))
-    scale = min(torch.iinfo(dtype).max // block**2, 2047) / (high - low).clamp(min=1e-30)
-    first, padded = (
-        (images.detach() - low)
-        .mul_(scale)
-        .to(dtype)
-        .flatten(1)
-        .T.contiguous()
-        .view(*images.shape[1:], count)
-        for images in (first[:, : rows * block, : columns * block], padded)
+def _block_sums(values: Tensor, block: int) -> Tensor:
+    """Of shape (..., H, W, N) with whole blocks."""
+    for dim in -3, -2:
+        first, second, *others = values.unflatten(dim, (-1, block)).unbind(dim)
+        values = first + second
+        for other in others:
+            values += other
+    return values
+
+
+def _match(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
+    """The whole motion of each block, shape (2, rows, columns, N), for images from 0 to 1."""
+    height, width, _ = first.shape
+    tall, wide, side = height // block * block, width // block * block, 2 * radius + 1
+    dtype, key_type = (torch.int16, torch.int32) if block <= 16 else (torch.int32, torch.int64)
+    scale = min(torch.iinfo(dtype).max // block**2, 2047)
+    first, second = ((part * scale).to(dtype) for part in (first[:tall, :wide], second))
+    for dim, size in enumerate((height, width)):
+        places = torch.arange(-radius, size + radius, device=first.device)
+        second = second.index_select(dim, places.clamp_(0, size - 1))
+
+    # A move's rank by length goes in the low digits of its cost, and so breaks ties.
+    steps = range(-radius, radius + 1)
+    moves = sorted(product(steps, steps), key=lambda move: move[0] ** 2 + move[1] ** 2)
+    table = torch.tensor(moves, dtype=key_type, device=first.device)
+    ranks = (table[:, 1] * side + table[:, 0]).argsort().view(side, side).to(key_type)
+    gaps, least = first.new_empty(side, *first.shape), []
+    for dy, rank in enumerate(ranks):
+        shifted = second[dy : dy + tall, : wide + side - 1].unfold(1, wide, 1).permute(1, 0, 3, 2)
+        costs = _block_sums(torch.sub(shifted, first, out=gaps).abs_(), block)
+        least.append(rank[:, None, None, None].add(costs.to(key_type), alpha=side**2).amin(0))
+    best = torch.stack(least).amin(0) % side**2
+    return table.T.index_select(1, best.flatten()).view(2, *best.shape)
+
+
+def _taylor_step(first: Tensor, second: Tensor, whole: Tensor, block: int) -> Tensor:
+    height, width, count = first.shape
+    _, rows, columns, _ = whole.shape
+    y = torch.arange(rows * block, device=first.device).view(rows, block, 1, 1, 1)
+    x = torch.arange(columns * block, device=first.device).view(1, 1, columns, block, 1)
+    to_x, to_y = x + whole[0, :, None, :, None], y + whole[1, :, None, :, None]
+    cells = to_y.clamp(0, height - 1) * width + to_x.clamp(0, width - 1)
+    matched = second.view(-1, count).gather(0, cells.view(-1, count))
+    error = first[: rows * block, : columns * block] - matched.view(rows * block, -1, count)
+
+    # Pixels on the rim have no slope, and those that left the image have no match.
+    seen_x, seen_y = (
+        (to + 1).minimum(size - to).minimum(at.minimum(size - 1 - at)).clamp_(0, 1).to(first)
+        for at, to, size in ((x, to_x, width), (y, to_y, height))
     )
-    shifted = padded.unfold(0, rows * block, 1).unfold(1, columns * block, 1).permute(0, 1, 3, 4, 2)
-    costs = first.new_empty(side, side, rows, columns, count)
-    gaps = first.new_empty(side, *first.shape)
-    for dy in range(side):
-        torch.sub(shifted[dy, :side], first, out=gaps).abs_()
-        strips = gaps.view(side, rows, block, -1).sum(2, dtype=dtype)
-        torch.sum(strips.view(side, rows, columns, block, count), 3, dtype=dtype, out=costs[dy])
-
-    steps = torch.arange(-radius, radius + 1, device=device)
-    moves = torch.stack([steps.repeat(side), steps[:, None].expand(side, side).flatten()], 1)
-    by_length = moves.square().sum(1).argsort(stable=True)
-    wide = torch.int32 if dtype == torch.int16 else torch.int64
-    keys = (
-        costs.view(side**2, -1).to(wide).mul_(side**2).add_(by_length.argsort().to(wide)[:, None])
+    seen = (seen_x * seen_y).view(error.shape)
+    fx, fy = (
+        slope[0, : rows * block, : columns * block] * seen for slope in gradients(first[None])
     )
-    best = moves[by_length].index_select(0, keys.amin(0) % side**2)
-    return best.view(rows, columns, count, 2).permute(2, 0, 1, 3)
 
-
-def _taylor_step(first: Tensor, padded: Tensor, corner: Tensor, block: int) -> Tensor:
-    count, rows, columns, _ = corner.shape
-    image, row, column = (torch.arange(n, device=first.device) for n in (count, rows, columns))
-    top, left = corner[..., 1] + block * row[:, None], corner[..., 0] + block * column
-    matched = padded.unfold(1, block, 1).unfold(2, block, 1)[image[:, None, None], top, left]
-    area = ..., slice(rows * block), slice(columns * block)
-    error = first[area] - matched.transpose(2, 3).reshape(count, rows * block, -1)
-    fx, fy = (slope[area] for slope in gradients(first))
-
-    def total(values: Tensor) -> Tensor:
-        strips = values.view(count, rows, block, columns, block).sum(2)
-        return sum(strips.unbind(3)[1:], strips[..., 0])
-
-    xx, xy, yy, ex, ey = map(total, (fx * fx, fx * fy, fy * fy, error * fx, error * fy))
+    products = (fx, fx), (fx, fy), (fy, fy), (error, fx), (error, fy)
+    xx, xy, yy, ex, ey = (_block_sums(left * right, block) for left, right in products)
     # Scaled to a trace of 1, the system is as well conditioned on any scale of grey.
     trace = (xx + yy).clamp(min=1e-30)
     xx, xy, yy = xx / trace + _RIDGE, xy / trace, yy / trace + _RIDGE
-    step = torch.stack([yy * ex - xy * ey, xx * ey - xy * ex], 3)
-    return (2 * step / (trace * (xx * yy - xy * xy))[..., None]).clamp(-1, 1)
+    step = torch.stack([yy * ex - xy * ey, xx * ey - xy * ex])
+    return (2 * step / (trace * (xx * yy - xy * xy))).clamp(-1, 1)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gaittorch.ops.filters import gradients, smooth
+from gaittorch.ops.filters import gradients, length, smooth
 from gaittorch.ops.frames import Frames, levels
 from gaittorch.ops.motion import subpixel_motion
 
@@ -24,5 +24,4 @@ def dynamic_images(frames: Frames, *, block: int = 8, radius: int = 2) -> tuple[
     for dim in 2, 1:  # Pixels beyond the last whole block move with it.
         blocks = torch.arange(images.shape[dim], device=images.device) // block
         speed = speed.index_select(dim, blocks.clamp(max=speed.shape[dim] - 1))
-    across, down = gradients(images[:-1])
-    return (across * across).addcmul_(down, down).sqrt_().mul_(speed), motion
+    return length(*gradients(images[:-1])).mul_(speed), motion

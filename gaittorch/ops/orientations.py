@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from gaittorch.ops.filters import gradients
+from gaittorch.ops.filters import gradients, length
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.memory import tiles
@@ -47,9 +47,7 @@ def orientation_histograms(
         .long()
         .view(count, rows, tall * columns * wide)
     )
-    lengths = (
-        (across * across).addcmul_(down, down).sqrt_().view(count, rows, tall * columns * wide)
-    )
+    lengths = length(across, down).view(index.shape)
     sums = lengths.new_zeros(count, rows, columns * bins).scatter_add_(2, index, lengths)
     return sums.div_(tall * wide).view(count, rows, columns, bins)
 

@@ -58,20 +58,25 @@ def tile_bytes(device: torch.device) -> int:
     return min(best, (_budget.get() or 4 * best) // 4)
 
 
-def tiles(count: int, item_bytes: int, device: torch.device, *, least: int = 1) -> Iterator[slice]:
+def tiles(
+    count: int, item_bytes: int, device: torch.device, *, least: int = 1, multiple: int = 1
+) -> Iterator[slice]:
     """Cut ``count`` items into even slices whose working memory fits one tile.
 
     Args:
         least: Items that a tile should hold even if they outgrow the cache, as a matrix product
             wants. The budget still comes first.
+        multiple: Sizes are multiples of this where they can be, as vector instructions want.
     """
     item_bytes = max(item_bytes, 1)
     size = tile_bytes(device) // item_bytes
     if size < least:
         size = max(1, min(least, budget_bytes(device) // 4 // item_bytes))
-    parts = -(-count // size)
+    unit = multiple if size >= multiple else 1
+    units = -(-count // unit)
+    parts = -(-units // (size // unit))
     for part in range(parts):
-        yield slice(count * part // parts, count * (part + 1) // parts)
+        yield slice(units * part // parts * unit, min(units * (part + 1) // parts * unit, count))
 
 
 def require(count: int, what: str, device: torch.device) -> None:
