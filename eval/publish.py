@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from eval import accuracy, flbp_paper, speed
+from eval import accuracy, flbp_paper, speed, stps
 from eval.measure import load_results, markdown
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +26,7 @@ def blocks() -> dict[str, str]:
         "races": speed.races_table(times),
         "commands": speed.commands_table(times),
         "flbp-paper": flbp_paper.tables(load_results("flbp_paper")),
+        **stps.tables(load_results("stps")),
         **{protocol: accuracy.table(scores[protocol]) for protocol in accuracy.DATA_SETS},
     }
 

@@ -18,7 +18,7 @@ _WALK = r"(?P<condition>[^/]*?)[-_]?(?P<take>\d*)"
 _CASIA_B = r"(?P<subject>\d{3})/(?P<condition>nm|bg|cl)-(?P<take>\d\d)/(?P<view>\d{3})"
 
 # Each pattern matches the end of the path of a folder of frames, a pickle or a video. The first
-# to match claims it. A record with the condition "bkgrd" is the empty scene of its subject and view.
+# to match claims it. The condition "bkgrd" marks the empty scene of a subject and view.
 PATTERNS = {
     "casia-b": _CASIA_B,
     "casia-c": r"(?P<subject>\d{3})/(?P<condition>f[nsqb])(?P<take>\d\d)",
@@ -32,8 +32,8 @@ PATTERNS = {
 LAYOUTS = (*PATTERNS, "folders", "manifest")
 
 _ADVICE = (
-    "Expected person/walk.mp4, person/walk/0001.png, a CASIA or OpenGait tree, a CSV manifest, or a store "
-    "(see docs/data.md)."
+    "Expected person/walk.mp4, person/walk/0001.png, a CASIA or OpenGait tree, a CSV manifest, "
+    "or a store (see docs/data.md)."
 )
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".rar", ".7z")
 _SPLIT_NAMES = (

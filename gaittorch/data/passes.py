@@ -58,9 +58,13 @@ def prepare_video(
         frames = read_video(root / record.path, complain)
         for track in _tracks(segment(frames, how.background_of(root, record), device), how, counts):
             for planes in _passes(track):
-                if not (fault := _fault(planes)):
+                crowded = planes.pop("crowded")
+                alone = rows_of(planes, ~crowded)
+                # Where people often show apart, the frames between hold one hiding another.
+                fault = _CAUSES[Flaw.CROWDED] if 4 * crowded.sum() > len(crowded) else _fault(alone)
+                if not fault:
                     part += 1
-                    yield finished(record, planes, how, part=part)
+                    yield finished(record, alone, how, part=part)
                 elif len(planes["times"]) >= _LEAST_NOTICED:
                     faults.append(fault)
                     start, end = planes["times"][[0, -1]]
@@ -89,16 +93,17 @@ def _cause(counts: Counter[int], faults: list[str]) -> str:
 def _tracks(
     blocks: Iterator[Segmented], how: Preparation, counts: Counter[int]
 ) -> Iterator[Planes]:
-    """Runs of usable frames in which the body neither vanishes nor leaps. Counts every flaw."""
+    """Runs of frames in which a whole body neither vanishes nor leaps. Counts every flaw."""
     parts: list[Planes] = []
     length, last_time, last_centre = 0, 0.0, 0.0
     for block in blocks:
         flaws = block.flaws.cpu().numpy()
         counts.update(flaws.tolist())
-        if flaws.all():
+        followed = np.flatnonzero((flaws == Flaw.NONE) | (flaws == Flaw.CROWDED))
+        if not len(followed):
             continue
-        planes = _planes(block, how)
-        for row in np.flatnonzero(flaws == Flaw.NONE):
+        planes = _planes(block, how) | {"crowded": flaws == Flaw.CROWDED}
+        for row in followed:
             time, (top, bottom, _, _, centre, *_) = planes["times"][row], planes["geometry"][row]
             leaps = abs(centre - last_centre) > (bottom - top) * (0.25 + 1.5 * (time - last_time))
             if parts and (time - last_time > _LONGEST_GAP_S or leaps or length == _LONGEST_PASS):

@@ -52,7 +52,7 @@ def segment(
     """Find the walker against an empty scene's file, an estimated one, or neighbouring frames."""
     scene = None
     for window, start, end in _windows(frames):
-        shape = window[0].pixels.shape
+        shape = window[0].pixels.shape[0], window[0].pixels.shape[1]
         if min(shape) < 2 * _LEAST_HEIGHT:
             raise DataError(f"is only {shape[1]}x{shape[0]} pixels")
 

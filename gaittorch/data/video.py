@@ -91,7 +91,7 @@ def _pictures(container: Any, stream: Any, failure: type[Exception]) -> Iterator
         yield None
 
 
-def read_scene(file: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+def read_scene(file: Path, shape: tuple[int, int]) -> NDArray[np.uint8]:
     """Frames of the empty scene, from a picture or a clip, at the ``shape`` of a video's frames."""
     try:
         if suffix(file.name) in IMAGE_SUFFIXES:
@@ -105,5 +105,5 @@ def read_scene(file: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
     if abs(pictures[0].width * shape[0] / (pictures[0].height * shape[1]) - 1) > 0.02:
         raise DataError(f"its background {file} has other proportions than the video")
     return np.stack(
-        [picture.resize((shape[1], shape[0]), Image.Resampling.BOX) for picture in pictures]
+        [np.asarray(picture.resize(shape[::-1], Image.Resampling.BOX)) for picture in pictures]
     )

@@ -104,7 +104,7 @@ class MLP(Classifier):
     def _logits(self, values: Tensor) -> Tensor:
         *hidden, last = self._layers()
         for layer in hidden:
-            values = ACTIVATIONS[self.activation](F.linear(values, *layer))  # type: ignore[operator]
+            values = ACTIVATIONS[self.activation](F.linear(values, *layer))
         return F.linear(values, *last)
 
     def _tiles(self, samples: Tensor) -> list[slice]:
