@@ -1,0 +1,164 @@
+"""Signals that describe the body's shape in each frame, and their resampling to an even rate."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch.ops.alignment import Geometry
+from gaittorch.ops.cycles import _elapsed
+from gaittorch.ops.frames import Frames, check_images, levels
+from gaittorch.ops.segments import check_lengths, owners, segment_sum, starts
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.memory import tiles
+
+_TICKS_PER_S = 10_000  # Whole ticks compare exactly, wherever a sequence lies in its batch.
+_SEQUENCE_TICKS = 1 << 40
+
+
+def shape_signals(frames: Frames, geometry: Geometry) -> Tensor:
+    """The three signals of Zeng and Wang (2015), in the original frames' pixels.
+
+    Args:
+        frames: Aligned silhouettes, shape (F, H, W).
+        geometry: Where the body was in each original frame.
+
+    Returns:
+        Shape (F, 3): the bounding box's width over its height; the width of the lower limbs,
+        which is the outline's mean over the lowest quarter of the rows; and the area.
+    """
+    edges = edge_signals(frames, bands=4)
+    if geometry.area.shape != edges.shape[:1]:
+        raise InputError(f"there are {len(edges)} frames, but geometry for {len(geometry.area)}.")
+    limbs = (edges[:, 3] + edges[:, 7]) * geometry.height
+    return torch.stack([geometry.width / geometry.height, limbs, geometry.area], 1)
+
+
+def edge_signals(frames: Frames, *, bands: int = 16) -> Tensor:
+    """How far the outline reaches to each side of the body's centre, in body heights.
+
+    Holes in the silhouette change nothing, and neither does the walker's size in the image.
+
+    Args:
+        frames: Aligned silhouettes, shape (F, H, W).
+        bands: Horizontal bands of equal height, over whose rows the reach is averaged.
+
+    Returns:
+        Shape (F, 2 * bands): the left reaches from head to foot, and then the right ones.
+
+    >>> edge_signals(torch.tensor([[[0, 1, 1, 0], [1, 0, 0, 1]]]).bool(), bands=2)
+    tensor([[0.5000, 1.0000, 0.5000, 1.0000]])
+    """
+    check_images(frames, "frames")
+    if bands < 1:
+        raise InputError(f"bands must be 1 or more, not {bands}.")
+    total, height, width = frames.shape
+    columns = torch.arange(1, width + 1, dtype=torch.float32, device=frames.device)
+    signals = columns.new_empty(total, 2 * bands)
+    for tile in tiles(total, 12 * height * width, frames.device):
+        body = levels(frames[tile]).div(255).round_()
+        left, right = ((body * ramp).amax(2) for ramp in (columns.flip(0), columns))
+        reach = torch.stack([left - (width - width // 2), right - width // 2], 1)
+        reach *= right.sign()[:, None] / height  # An empty row reaches nowhere.
+        signals[tile] = F.adaptive_avg_pool1d(reach, bands).flatten(1)
+    return signals
+
+
+def clipped_frames(geometry: Geometry, lengths: Tensor) -> Tensor:
+    """Which frames a margin inside the image may have cut, shape (sum(lengths),).
+
+    Some sets blank the image's sides, so a walker who enters is cut without touching its edge.
+    Such frames reach exactly as far as the furthest of their sequence. Nothing is marked unless
+    the walker moves sideways by more than their height, so a treadmill or aligned data loses none.
+    """
+    total, device = geometry.left.shape[0], geometry.left.device
+    lengths = check_lengths(lengths, total, device)
+    owner = owners(lengths, total)
+    sides = torch.stack([-geometry.left, geometry.right, -geometry.centre, geometry.centre], 1)
+    furthest = _segment_max(sides, owner, len(lengths))[owner]
+    crosses = furthest[:, 2] + furthest[:, 3] > geometry.height
+    return crosses & (sides == furthest)[:, :2].any(1)
+
+
+def resample(
+    values: Tensor,
+    lengths: Tensor,
+    times: Tensor,
+    *,
+    steps: int,
+    step_s: float,
+    longest_gap_s: float,
+) -> Tensor:
+    """Interpolate each sequence's signals at even times.
+
+    Of a sequence that is too long, the stretch with the most frames is taken, and of several
+    such, the most central.
+
+    Args:
+        values: Signals of all sequences, end to end, shape (sum(lengths), D). A frame with NaN
+            among its signals counts as missing.
+        lengths: Frames in each sequence, shape (N,).
+        times: Seconds at each frame, rising within a sequence, shape (sum(lengths),).
+        steps, step_s: How many samples to take, and how far apart.
+        longest_gap_s: Nothing is made up between frames that lie further apart than this.
+
+    Returns:
+        Shape (N, steps, D), with NaN in longer gaps and after the sequence's end.
+
+    >>> values, times = torch.tensor([[0.0], [4.0], [9.0]]), torch.tensor([0.0, 0.2, 0.5])
+    >>> resample(values, [3], times, steps=7, step_s=0.1, longest_gap_s=0.2).flatten()
+    tensor([0., 2., 4., nan, nan, 9., nan])
+    """
+    if values.ndim != 2:
+        raise InputError(f"values must have shape (frames, signals), not {tuple(values.shape)}.")
+    if not (steps >= 1 and step_s * _TICKS_PER_S >= 1 and longest_gap_s >= 0):
+        raise InputError(
+            f"steps must be 1 or more, step_s {1 / _TICKS_PER_S} or more, and longest_gap_s 0 or "
+            f"more, not {steps}, {step_s} and {longest_gap_s}."
+        )
+    total, device = values.shape[0], values.device
+    lengths = check_lengths(lengths, total, device)
+    ticks = _ticks(_elapsed(times, lengths, total))
+    if not total:
+        return values.new_full((len(lengths), steps, values.shape[1]), torch.nan)
+    owner, present = owners(lengths, total), values.isfinite().all(1)
+    # One rising clock for the batch, on which sequences lie far apart and missing frames last.
+    clock, order = (ticks + owner * _SEQUENCE_TICKS).where(present, 1 << 62).sort(stable=True)
+    offsets = _ticks(torch.arange(steps, dtype=torch.float64, device=device) * step_s)
+    wanted = _best_starts(clock, offsets[-1], segment_sum(present.long(), lengths)) + offsets
+
+    # A tick either way is the rounding of the times, and counts as a hit.
+    before = (torch.searchsorted(clock, wanted + 1, right=True) - 1).clamp(min=0)
+    after = torch.searchsorted(clock, wanted - 1).clamp(max=total - 1).maximum(before)
+    early, late = clock[before], clock[after]
+    known = (early <= wanted + 1) & (late >= wanted - 1)
+    known &= late - early <= round(longest_gap_s * _TICKS_PER_S) + 1
+    share = ((wanted - early) / (late - early).clamp(min=1).double()).to(values.dtype)
+    samples = values[order[before]].lerp(values[order[after]], share[..., None])
+    return samples.where(known[..., None], torch.nan)
+
+
+def _ticks(seconds: Tensor) -> Tensor:
+    return (seconds.double() * _TICKS_PER_S).round().long()
+
+
+def _best_starts(clock: Tensor, span: Tensor, counts: Tensor) -> Tensor:
+    """When each sequence's fullest stretch of ``span`` begins, shape (N, 1).
+
+    Args:
+        counts: The frames that each sequence has on the clock.
+    """
+    total, sequences = clock.shape[0], counts.shape[0]
+    row = torch.arange(total, device=clock.device)
+    owner = (clock // _SEQUENCE_TICKS).clamp(max=sequences)  # Missing frames get one of their own.
+    end = torch.searchsorted(clock, clock + span + 1, right=True)
+    off_centre = (row + end - F.pad(2 * starts(counts) + counts, (0, 1))[owner]).abs()
+    merit = (end - row) * 2 * total - off_centre
+    best = merit == _segment_max(merit, owner, sequences + 1)[owner]
+    first = _segment_max(clock.where(best, -1), owner, sequences + 1)[:-1]
+    return first.where(counts > 0, -_SEQUENCE_TICKS)[:, None]
+
+
+def _segment_max(values: Tensor, owner: Tensor, count: int) -> Tensor:
+    index = owner.view(-1, *[1] * (values.ndim - 1)).expand_as(values)
+    greatest = values.new_zeros(count, *values.shape[1:])
+    return greatest.scatter_reduce_(0, index, values, "amax", include_self=False)
