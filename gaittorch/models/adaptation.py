@@ -1,0 +1,131 @@
+"""Learning the weights of RBF networks from trajectories, many patterns at once.
+
+Weights that start at zero stay in the span of the regressors that they have met. So both rules
+here work on a pattern's steps-by-steps Gram matrix, and find a coefficient for each step.
+"""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+
+import torch
+from torch import Tensor
+
+from gaittorch.models.base import check_positive
+from gaittorch.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class AdaptiveLaw:
+    """Deterministic learning: the sampled adaptive law with sigma-modification.
+
+    With e = xhat - x, W[0] = 0 and the step T::
+
+        xhat[k+1] = x[k] + a e[k] + T W[k]' S(x[k])
+        W[k+1]    = W[k] - T (gamma S(x[k]) e[k+1]' + sigma W[k])
+
+    The error starts from 0 at each replay and after each gap. The result is the mean of W[k] over
+    the steps of the last replay.
+
+    Attributes:
+        gain: q = T^2 gamma max|S|^2, with the maximum taken along each pattern's own orbit.
+        a: The identifier's pole.
+        sigma: The weights' leak, per second.
+        replays: Passes over each pattern. The time grows with their logarithm.
+    """
+
+    gain: float = 0.2
+    a: float = 0.2
+    sigma: float = 1e-3
+    replays: int = 50
+
+    def check(self, step_s: float) -> None:
+        """Refuse settings under which the weights can grow without bound."""
+        if not abs(self.a) < 1:
+            raise InputError(f"a must be above -1 and below 1, not {self.a}.")
+        if not 0 <= self.sigma * step_s < 1:
+            raise InputError(
+                f"sigma must be 0 or more and below {1 / step_s:g}, one over the step, "
+                f"not {self.sigma}."
+            )
+        if not 0 < self.gain < (limit := (1 - abs(self.a)) * (2 - self.sigma * step_s)):
+            raise InputError(
+                f"gain must be above 0 and below {limit:.6g} for stable learning with a={self.a} "
+                f"and sigma={self.sigma}, not {self.gain}. Lower it, or bring a nearer to 0."
+            )
+        if not isinstance(self.replays, Integral) or self.replays < 1:
+            raise InputError(f"replays must be a whole number from 1 up, not {self.replays!r}.")
+
+    def coefficients(self, gram: Tensor, changes: Tensor, valid: Tensor, step_s: float) -> Tensor:
+        """The alpha (N, K, D) for which T W = S' alpha.
+
+        Args:
+            gram: S S' of each pattern, shape (N, K, K), with zeros at steps that are not valid.
+            changes: x[k+1] - x[k], shape (N, K, D), likewise.
+            valid: Which steps have both their ends, shape (N, K).
+        """
+        log_kept = math.log1p(-self.sigma * step_s)
+        live = valid[..., None].to(gram.dtype)
+        count, done = live.sum(1, keepdim=True), live.cumsum(1)
+        rate = self.gain / gram.diagonal(0, 1, 2).amax(1)[:, None, None]
+
+        # Within a replay each error is linear in the earlier ones: a triangular system. Its
+        # solution is the errors as an affine function of the coefficients at the replay's start.
+        system = (done - 1 - done.mT).clamp_(min=0).mul_(log_kept).exp_().mul_(gram).mul_(rate)
+        system.diagonal(-1, 1, 2).sub_(self.a * live[:, 1:, 0])
+        sources = torch.cat([gram * ((done - 1) * log_kept).exp(), -changes], 2)
+        errors = torch.linalg.solve_triangular(system, sources, upper=False, unitriangular=True)
+
+        # So a whole replay is an affine map too: alpha -> alpha + drift @ alpha + shift.
+        later = (count - done) * log_kept
+        update = errors * (-rate * later.exp())
+        update.diagonal(0, 1, 2).add_((count[:, 0] * log_kept).expm1())
+        alpha = _iterated(update, self.replays - 1)
+
+        def lifetime(steps: Tensor) -> Tensor:
+            """The sum, over so many steps, of what the leak leaves of 1."""
+            return (steps * log_kept).expm1() / math.expm1(log_kept) if log_kept else steps
+
+        last_errors = _affine(errors, alpha)
+        return (lifetime(count) * alpha - rate * lifetime(count - done) * last_errors) / count
+
+
+@dataclass(frozen=True)
+class RidgeFit:
+    """The closed form: the least sum of |T W' S(x[k]) - (x[k+1] - x[k])|^2 and a penalty on W.
+
+    Attributes:
+        ridge: The weight of |T W|^2, as a share of max|S|^2 along the pattern's orbit.
+    """
+
+    ridge: float = 0.1
+
+    def check(self, step_s: float) -> None:
+        check_positive(ridge=self.ridge)
+
+    def coefficients(self, gram: Tensor, changes: Tensor, valid: Tensor, step_s: float) -> Tensor:
+        """As :meth:`AdaptiveLaw.coefficients`."""
+        penalty = self.ridge * gram.diagonal(0, 1, 2).amax(1, keepdim=True)
+        system = gram + penalty.expand_as(valid).diag_embed()
+        factor, failed = torch.linalg.cholesky_ex(system)
+        if failed.any():
+            raise InputError(f"ridge={self.ridge} is lost in {gram.dtype}'s rounding. Raise it.")
+        return torch.cholesky_solve(changes, factor)
+
+
+def _affine(matrix: Tensor, alpha: Tensor) -> Tensor:
+    """Apply a square matrix that carries its constant term as further columns."""
+    steps = matrix.shape[1]
+    return torch.baddbmm(matrix[..., steps:], matrix[..., :steps], alpha)
+
+
+def _iterated(update: Tensor, times: int) -> Tensor:
+    """Where ``alpha += _affine(update, alpha)`` leads from 0, by repeated squaring."""
+    steps = update.shape[1]
+    alpha = torch.zeros_like(update[..., steps:])
+    while times:
+        if times % 2:
+            alpha = alpha + _affine(update, alpha)
+        if times := times // 2:
+            update = torch.baddbmm(update, update[..., :steps], update, beta=2)
+    return alpha

@@ -1,0 +1,319 @@
+"""A bank of dynamical estimators, which recognises a trajectory by the dynamics behind it."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit
+from gaittorch.models.base import Array, Classifier, check_positive, in_kind
+from gaittorch.models.rbf import RBFNetwork, weighted
+from gaittorch.ops.segments import segment_sum
+from gaittorch.runtime.devices import DeviceLike, full_precision
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.memory import require, tiles
+
+_LEAST_ROWS = 2048  # Steps to score together, so that each weight is fetched for many.
+
+
+class EstimatorBank(Classifier):
+    """One constant RBF network and one estimator for each pattern (Wang and Hill).
+
+    ``X`` has shape (sequences, samples, signals), with samples ``step_s`` apart. NaN marks a
+    missing sample, and pads the shorter sequences. Against pattern m, a probe x leaves the error::
+
+        r[k+1] = b r[k] + T W_m' S(x[k]) - (x[k+1] - x[k])
+
+    which starts from 0, and again after each gap. The least mean L1 norm of r wins.
+
+    Args:
+        centres, width: Those of the :class:`RBFNetwork` that all patterns share.
+        step_s: The step T.
+        rule: How weights are learned. By default, ``AdaptiveLaw()``.
+        b: The estimators' pole, between -1 and 1.
+
+    Attributes:
+        classes_: The labels, sorted.
+        network_: The shared network. ``network_(x, weights_)`` is every pattern's dx/dt.
+        weights_: Shape (patterns, signals, centres).
+
+    >>> from gaittorch.models.rbf import lattice
+    >>> phase = torch.tensor([[4.0], [6.0], [5.8]]) * torch.arange(50) * 0.04
+    >>> X = torch.stack([phase.cos(), phase.sin()], 2)
+    >>> EstimatorBank(lattice(9, 2), width=0.25).fit(X[:2], ["slow", "fast"]).predict(X[2:])
+    array(['fast'], dtype='<U4')
+    """
+
+    def __init__(
+        self,
+        centres: Array,
+        *,
+        width: float,
+        step_s: float = 0.04,
+        rule: AdaptiveLaw | RidgeFit | None = None,
+        b: float = 0.5,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self.centres = centres
+        self.width = width
+        self.step_s = step_s
+        self.rule = rule
+        self.b = b
+        self.device = device
+
+    def fit(self, X: Array, y: Array) -> Self:
+        """Learn a pattern from each sequence, in place of any learned before."""
+        check_estimators(self.rule or AdaptiveLaw(), self.step_s, self.b)
+        states = self._training_input(X)
+        self._codes = self._encode_classes(y, states)
+        centres = torch.as_tensor(self.centres, dtype=states.dtype, device=states.device)
+        self.network_ = RBFNetwork(centres, self.width)
+        self._check_signals(states)
+        self.weights_ = self._learned(states, room=0)
+        return self
+
+    def partial_fit(self, X: Array, y: Array) -> Self:
+        """Add patterns, of known classes or new ones. The old weights are not learned again."""
+        if not hasattr(self, "weights_"):
+            return self.fit(X, y)
+        states, old = self._input(X, "weights_"), self.classes_[self._codes.cpu().numpy()]
+        new = np.asarray(y.cpu() if isinstance(y, Tensor) else y)
+        if new.shape != (len(states),) or (new.dtype.kind in "OSU") != (old.dtype.kind in "OSU"):
+            raise InputError(
+                f"y must hold a label for each of the {len(states)} sequences, of the same kind "
+                f"as those in the bank, such as {old[:1].tolist()[0]!r}."
+            )
+        weights = self._learned(states, room=len(old))
+        weights[: len(old)] = self.weights_
+        self._codes = self._encode_classes(np.concatenate([old, new]), weights)
+        self.weights_ = weights
+        return self
+
+    def predict(self, X: Array) -> Array:
+        """The class of the pattern with the smallest error."""
+        return self._labels(self._scores(X, by_class=True).argmax(1), X)
+
+    def class_scores(self, X: Array) -> Array:
+        """Minus the smallest error among each class's patterns, shape (sequences, classes)."""
+        return in_kind(self._scores(X, by_class=True), X)
+
+    def errors(self, X: Array) -> Array:
+        """The mean L1 norm of each estimator's error, shape (sequences, patterns)."""
+        return in_kind(self._scores(X, by_class=False).neg_(), X)
+
+    def error_curves(self, X: Array) -> Array:
+        """The L1 norms at each step, shape (sequences, samples - 1, patterns). NaN in gaps."""
+        states = self._input(X, "weights_")
+        shape = len(states), states.shape[1] - 1, len(self.weights_)
+        require(int(np.prod(shape)) * states.element_size(), "the error curves", states.device)
+        curves = states.new_full(shape, torch.nan)
+        for probes in self._probe_tiles(states):
+            drive, valid = self._filtered(states[probes])
+            for patterns in self._pattern_tiles(drive):
+                curves[probes, :, patterns][valid] = self._deviations(drive, patterns).sum(2)
+        return in_kind(curves, X)
+
+    def watch(self) -> "LiveEstimators":
+        """Start the estimators on a sequence that arrives one sample at a time."""
+        check_is_fitted(self, "weights_")
+        return LiveEstimators(self)
+
+    def _checked(self, X: Array, *, reset: bool) -> Tensor:
+        states = _as_tensor(X)
+        if states.ndim != 3 or not states.numel():
+            raise InputError(
+                f"X must have shape (sequences, samples, signals), not {tuple(states.shape)}."
+            )
+        if not reset:
+            self._check_signals(states)
+        for tile in tiles(len(states), states[0].nbytes, states.device):
+            if not (usable := valid_steps(states[tile]).any(1)).all():
+                raise InputError(
+                    f"sequence {tile.start + int(usable.byte().argmin())} of X has no two "
+                    "finite samples in a row, so it shows no dynamics. Leave it out."
+                )
+        return states
+
+    def _check_signals(self, states: Tensor) -> None:
+        if states.shape[-1] != (wanted := self.network_.centres.shape[1]):
+            raise InputError(f"the centres have {wanted} signals, but X has {states.shape[-1]}.")
+
+    def _steps(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """S(x[k]), x[k+1] - x[k], and whether step k is valid. The others are all zeros."""
+        valid = valid_steps(states)
+        states, live = states.nan_to_num(0, 0, 0), valid[..., None].to(states.dtype)
+        return self.network_.regressors(states[:, :-1]).mul_(live), states.diff(dim=1) * live, valid
+
+    @full_precision()
+    def _learned(self, states: Tensor, room: int) -> Tensor:
+        """The weights of these patterns, after ``room`` rows that are left for others."""
+        centres, signals = self.network_.centres.shape
+        count, size = room + len(states), states.element_size()
+        require(count * signals * centres * size, f"a bank of {count:,} patterns", states.device)
+        weights = states.new_empty(count, signals, centres)
+        rule = self.rule or AdaptiveLaw()
+        # Patterns of like length go together, so that little of the work is on padding.
+        ends = _ends(states)
+        order, longest = ends.argsort(stable=True), int(ends.max())
+        pattern_bytes = longest * (centres + 6 * (longest + signals)) * size
+        for tile in tiles(len(states), pattern_bytes, states.device):
+            chosen = order[tile]
+            regressors, changes, valid = self._steps(states[chosen, : int(ends[chosen[-1]])])
+            alpha = rule.coefficients(regressors @ regressors.mT, changes, valid, self.step_s)
+            weights[room + chosen] = (alpha.mT / self.step_s) @ regressors
+        return weights
+
+    def _filtered(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """The drive at the valid steps, end to end, and which steps those are."""
+        regressors, changes, valid = self._steps(states[:, : int(_ends(states).max())])
+        drive = self._drive(regressors, changes)
+        for step in range(1, drive.shape[1]):
+            self._carry(drive[:, step], drive[:, step - 1], valid[:, step])
+        return drive[valid], valid_steps(states)
+
+    def _drive(self, regressors: Tensor, changes: Tensor) -> Tensor:
+        """What moves every estimator: T S(x[k]) beside x[k+1] - x[k].
+
+        The estimators are linear and share their pole. So their input is filtered once, in place
+        of each one's error, and an error is then a product with the pattern's weights.
+        """
+        return torch.cat([regressors.mul_(self.step_s), changes], -1)
+
+    def _carry(self, drive: Tensor, previous: Tensor, valid: Tensor) -> None:
+        drive.addcmul_(previous, valid[:, None].to(drive.dtype), value=self.b)
+
+    def _deviations(self, drive: Tensor, patterns: slice) -> Tensor:
+        """|r| for each row of the filtered ``drive``, shape (rows, patterns, signals)."""
+        centres = self.weights_.shape[2]
+        errors = weighted(drive[:, :centres], self.weights_[patterns])
+        return errors.sub_(drive[:, None, centres:]).abs_()
+
+    def _probe_tiles(self, states: Tensor) -> list[slice]:
+        samples = int(_ends(states).max())
+        probe_bytes = 4 * samples * sum(self.weights_.shape[1:]) * states.element_size()
+        return list(tiles(len(states), probe_bytes, states.device, least=_LEAST_ROWS // samples))
+
+    def _pattern_tiles(self, drive: Tensor) -> list[slice]:
+        count, signals, _ = self.weights_.shape
+        return list(tiles(count, 2 * len(drive) * signals * drive.element_size(), drive.device))
+
+    def _scores(self, X: Array, *, by_class: bool) -> Tensor:
+        """Minus the mean errors: of each pattern, or the best of each class."""
+        states = self._input(X, "weights_")
+        columns = len(self.classes_ if by_class else self.weights_)
+        scores = states.new_empty(len(states), columns)
+        for probes in self._probe_tiles(states):
+            drive, valid = self._filtered(states[probes])
+            counts = valid.sum(1)
+            sums = [
+                segment_sum(self._deviations(drive, patterns).flatten(1), counts)
+                .unflatten(1, (-1, states.shape[2]))
+                .sum(2)
+                for patterns in self._pattern_tiles(drive)
+            ]
+            errors = torch.cat(sums, 1) / counts[:, None]
+            scores[probes] = self._by_class(errors) if by_class else -errors
+        return scores
+
+    def _by_class(self, errors: Tensor) -> Tensor:
+        scores = errors.new_full((len(errors), len(self.classes_)), -torch.inf)
+        return scores.scatter_reduce_(1, self._codes.expand_as(errors), -errors, "amax")
+
+
+class LiveEstimators:
+    """A bank's estimators on one live sequence. Memory and the time of a step stay constant.
+
+    Attributes:
+        steps: How many steps have been measured.
+    """
+
+    def __init__(self, bank: EstimatorBank) -> None:
+        self._bank, self._weights = bank, bank.weights_
+        count, signals, centres = bank.weights_.shape
+        self._state = bank.weights_.new_full((signals,), torch.nan)
+        self._drive = bank.weights_.new_zeros(1, centres + signals)
+        self._sums = bank.weights_.new_zeros(count, dtype=torch.float64)
+        self._last: Array = None
+        self.steps = 0
+
+    def update(self, state: Array) -> Array:
+        """Take the next sample, shape (signals,), or NaN for a missing one.
+
+        Returns:
+            The next point of each pattern's error curve. NaN unless this sample and the one
+            before it are both there.
+        """
+        bank, sample = self._current_bank(), _as_tensor(state).to(self._state, copy=True)
+        if sample.shape != self._state.shape:
+            raise InputError(
+                f"a sample must have shape {tuple(self._state.shape)}, not {tuple(sample.shape)}."
+            )
+        regressors, changes, valid = bank._steps(torch.stack([self._state, sample])[None])
+        drive = bank._drive(regressors[0], changes[0])
+        bank._carry(drive, self._drive, valid[0])
+        self._state, self._drive, self._last = sample, drive, state
+        if not valid:
+            return in_kind(torch.full_like(self._weights[:, 0, 0], torch.nan), state)
+        norms = bank._deviations(drive, slice(None))[0].sum(1)
+        self._sums += norms
+        self.steps += 1
+        return in_kind(norms, state)
+
+    def errors(self) -> Array:
+        """The bank's ``errors`` for the sequence so far, shape (patterns,)."""
+        return in_kind(self._means(), self._last)
+
+    def class_scores(self) -> Array:
+        """The bank's ``class_scores`` for the sequence so far, shape (classes,)."""
+        return in_kind(self._scores()[0], self._last)
+
+    def predict(self) -> Array:
+        """The class with the smallest error so far."""
+        return self._bank._labels(self._scores().argmax(1), self._last)[0]
+
+    def _scores(self) -> Tensor:
+        return self._current_bank()._by_class(self._means()[None])
+
+    def _means(self) -> Tensor:
+        if not self.steps:
+            raise InputError("there is no error yet: update with two finite samples in a row.")
+        return (self._sums / self.steps).to(self._weights.dtype)
+
+    def _current_bank(self) -> EstimatorBank:
+        if self._bank.weights_ is not self._weights:
+            raise InputError("the bank's patterns have changed. Call watch() again.")
+        return self._bank
+
+
+def check_estimators(rule: AdaptiveLaw | RidgeFit, step_s: float, b: float) -> None:
+    """Refuse settings under which learning or recognition is unstable."""
+    check_positive(step_s=step_s)
+    rule.check(step_s)
+    if not abs(b) < 1:
+        raise InputError(f"b must be above -1 and below 1 for stable estimators, not {b}.")
+
+
+def valid_steps(states: Tensor) -> Tensor:
+    """Which steps of ``states`` (N, K, D) have both their ends, shape (N, K - 1)."""
+    present = states.sum(2).isfinite()
+    return present[:, :-1] & present[:, 1:]
+
+
+def _ends(states: Tensor) -> Tensor:
+    """How many samples each sequence has before its padding."""
+    return (valid_steps(states) * torch.arange(2, states.shape[1] + 1, device=states.device)).amax(
+        1
+    )
+
+
+def _as_tensor(values: Array) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.detach()
+    try:
+        array = np.asarray(values)
+        kind = np.float32 if array.dtype == np.float32 else np.float64
+        return torch.from_numpy(np.require(array, kind, ["C", "W"]))
+    except (TypeError, ValueError) as error:
+        raise InputError("states must be numbers, with short sequences padded by NaN.") from error

@@ -1,0 +1,101 @@
+"""Gaussian radial basis function networks, and where to put their centres."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gaittorch.models.base import check_positive
+from gaittorch.ops.products import inner_products
+from gaittorch.ops.segments import segment_sum
+from gaittorch.runtime.devices import DeviceLike
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.memory import tiles
+
+MOST_CENTRES = 1 << 16
+_LLOYD_STEPS = 10
+_POINTS_PER_CENTRE = 256
+
+
+@dataclass(frozen=True)
+class RBFNetwork:
+    """The function W' S(x), where S(x) holds exp(-|x - c|^2 / width^2) for each centre c.
+
+    The weights are an argument, because every pattern of a bank shares one S(x).
+
+    Attributes:
+        centres: Shape (C, D).
+
+    >>> RBFNetwork(lattice(3, 1), 1.0)(torch.zeros(1, 1), torch.tensor([[0.0, 2.0, 0.0]]))
+    tensor([[2.]])
+    """
+
+    centres: Tensor
+    width: float
+
+    def __post_init__(self) -> None:
+        check_positive(width=self.width)
+        if self.centres.ndim != 2 or not self.centres.numel():
+            raise InputError(
+                f"centres must have shape (centres, signals), not {tuple(self.centres.shape)}."
+            )
+
+    def __call__(self, states: Tensor, weights: Tensor) -> Tensor:
+        """The outputs (K, ...) at ``states`` (K, D), for ``weights`` of shape (..., C)."""
+        return weighted(self.regressors(states), weights)
+
+    def regressors(self, states: Tensor) -> Tensor:
+        """S(x), of shape (..., C) for ``states`` of shape (..., D)."""
+        # Distances about the centres' mean lose the least to rounding.
+        centres = self.centres.to(states)
+        origin = centres.mean(0)
+        x, c = ((points - origin) / self.width for points in (states.flatten(0, -2), centres))
+        exponents = -_squared_distances(x, c)
+        # Further out, a product of three would be subnormal, which slows a CPU many times over.
+        floor = math.log(torch.finfo(exponents.dtype).tiny) / 3
+        return exponents.clamp_(floor, 0).exp_().unflatten(0, states.shape[:-1])
+
+
+def weighted(regressors: Tensor, weights: Tensor) -> Tensor:
+    """Every weighted sum of ``regressors`` (K, C), shape (K, ...) for ``weights`` (..., C)."""
+    sums = inner_products(regressors, weights.reshape(-1, weights.shape[-1]))
+    return sums.reshape(len(regressors), *weights.shape[:-1])
+
+
+def lattice(side: int, dimensions: int, *, device: DeviceLike = "cpu") -> Tensor:
+    """A regular lattice on [-1, 1], with ``side`` points along each axis, in float64."""
+    if side < 2 or side**dimensions > MOST_CENTRES:
+        raise InputError(
+            f"a lattice needs 2 or more points a side and at most {MOST_CENTRES:,} in all, not "
+            f"{side} a side in {dimensions} dimensions. Take the centres from the data instead."
+        )
+    axis = torch.linspace(-1, 1, side, dtype=torch.float64, device=device)
+    return torch.cartesian_prod(*[axis] * dimensions).view(-1, dimensions)
+
+
+def cluster_centres(points: Tensor, count: int) -> Tensor:
+    """Up to ``count`` k-means centres of ``points`` (K, D). Nothing in it is random."""
+    points = _spaced(points, _POINTS_PER_CENTRE * count)
+    centres = _spaced(points, count)
+    for _ in range(_LLOYD_STEPS):
+        parts = tiles(len(points), len(centres) * points.element_size(), points.device)
+        nearest = torch.cat([_squared_distances(points[part], centres).argmin(1) for part in parts])
+        sizes = nearest.bincount(minlength=len(centres))
+        means = segment_sum(points[nearest.argsort(stable=True)], sizes) / sizes[:, None]
+        centres = means.where(sizes[:, None] > 0, centres)
+    return centres
+
+
+def _spaced(points: Tensor, count: int) -> Tensor:
+    count = min(count, len(points))
+    return points[torch.arange(count, device=points.device) * len(points) // count]
+
+
+def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
+    """In one product, with the squared lengths as two more columns."""
+    a, b = (points.square().sum(1, keepdim=True) for points in (first, second))
+    return inner_products(
+        torch.cat([first, a, torch.ones_like(a)], 1),
+        torch.cat([-2 * second, torch.ones_like(b), b], 1),
+    )
