@@ -1,0 +1,147 @@
+"""Gait as a dynamical system, by deterministic learning (Zeng and Wang, 2015)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from gaittorch.data import Batch
+from gaittorch.methods.contract import learning
+from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit
+from gaittorch.models.base import check_positive
+from gaittorch.models.estimator_bank import EstimatorBank, check_estimators, valid_steps
+from gaittorch.models.rbf import cluster_centres, lattice
+from gaittorch.ops.signals import clipped_frames, edge_signals, resample, shape_signals
+from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.errors import InputError
+
+_OUTLIERS = 0.01  # At each end of a signal's range. One broken mask must not set the scale.
+
+
+@dataclass
+class Dynamics:
+    """An RBF network for the dynamics of each gallery walk, and a bank of estimators.
+
+    Attributes:
+        signals: ``paper`` is the paper's three, scaled to [-1, 1] under a lattice of centres.
+            ``edges`` is both sides of the outline, projected, with centres from the data.
+        bands: Of ``edges``: horizontal bands, each of which gives two signals.
+        step_s, steps: Walks are resampled at this step, to at most so many samples.
+        longest_gap_s: Frames further apart are not bridged, and the estimators restart there.
+        side: Of ``paper``: the lattice's points along each axis.
+        dimensions: Of ``edges``: the size of the state, whose variances add up to 1.
+        shrinkage: Of ``edges``: from whitening the change between samples (0) to plain PCA (1).
+        centres: Of ``edges``: how many k-means centres.
+        width: The Gaussians' eta, in the state's units.
+        rule: The ``adaptive`` law, or its closed-form stand-in, ``ridge``.
+        gain, a, sigma, replays: Those of :class:`AdaptiveLaw`.
+        ridge: That of :class:`RidgeFit`.
+        b: The estimators' pole.
+        bank: The :class:`EstimatorBank`, once people are enrolled. It takes :meth:`states`.
+    """
+
+    signals: Literal["paper", "edges"] = "edges"
+    bands: int = 16
+    step_s: float = 0.04
+    steps: int = 160
+    longest_gap_s: float = 0.17
+    side: int = learning(9)
+    dimensions: int = learning(24)
+    shrinkage: float = learning(0.3)
+    centres: int = learning(192)
+    width: float = learning(1.4)
+    rule: Literal["adaptive", "ridge"] = learning("adaptive")
+    gain: float = learning(0.1)
+    a: float = learning(0.2)
+    sigma: float = learning(0.001)
+    replays: int = learning(128)
+    ridge: float = learning(0.05)
+    b: float = learning(0.2)
+
+    def __post_init__(self) -> None:
+        names = "bands", "longest_gap_s", "dimensions", "centres", "width", "shrinkage"
+        check_positive(**{name: getattr(self, name) for name in names})
+        check_estimators(self._rule(), self.step_s, self.b)
+        lattice(self.side, 3)
+        if self.shrinkage > 1:
+            raise InputError(f"shrinkage must be above 0 and at most 1, not {self.shrinkage}.")
+        if self.steps < 2:
+            raise InputError(f"steps must be 2 or more, not {self.steps}.")
+
+    def extract(self, batch: Batch) -> Tensor:
+        if self.signals == "paper":
+            signals = shape_signals(batch.masks, batch.geometry)
+        else:
+            signals = edge_signals(batch.masks, bands=self.bands)
+        samples = resample(
+            signals.masked_fill_(clipped_frames(batch.geometry, batch.lengths)[:, None], torch.nan),
+            batch.lengths,
+            batch.times,
+            steps=self.steps,
+            step_s=self.step_s,
+            longest_gap_s=self.longest_gap_s,
+        )
+        return samples.where(valid_steps(samples).any(1)[:, None, None], torch.nan)
+
+    @full_precision()
+    def fit(self, features: Tensor, people: Tensor) -> None:
+        points = features[features[..., 0].isfinite()]
+        if self.signals == "paper":
+            self._origin, self._projection = _range_scaling(points)
+            self._centres = lattice(self.side, 3, device=points.device).to(points)
+        else:
+            changes = features.diff(dim=1)[valid_steps(features)]
+            self._origin = points.mean(0)
+            self._projection = _steady_axes(points, changes, self.dimensions, self.shrinkage)
+            self._centres = cluster_centres(self.states(points), self.centres)
+
+    @full_precision()
+    def states(self, signals: Tensor) -> Tensor:
+        """The state x for features, or for one frame's signals."""
+        return (signals - self._origin) @ self._projection
+
+    def enroll(self, features: Tensor, people: Tensor) -> None:
+        self.bank = EstimatorBank(
+            self._centres, width=self.width, step_s=self.step_s, rule=self._rule(), b=self.b
+        )
+        self.add(features, people)
+
+    def add(self, features: Tensor, people: Tensor) -> None:
+        """Enrol more walks, of known people or new ones, and leave the rest as they are."""
+        self.bank.partial_fit(self.states(features), people)
+
+    def score(self, features: Tensor) -> Tensor:
+        return self.bank.class_scores(self.states(features))
+
+    def _rule(self) -> AdaptiveLaw | RidgeFit:
+        if self.rule == "ridge":
+            return RidgeFit(self.ridge)
+        return AdaptiveLaw(self.gain, self.a, self.sigma, self.replays)
+
+
+def _range_scaling(points: Tensor) -> tuple[Tensor, Tensor]:
+    """The origin and matrix that take each signal's range to [-1, 1], and a constant one to 0."""
+    outliers = int(_OUTLIERS * len(points))
+    low, high = (points.kthvalue(k, 0).values for k in (outliers + 1, len(points) - outliers))
+    return (low + high) / 2, (2 / (high - low)).where(high > low, 0).diag()
+
+
+def _steady_axes(points: Tensor, changes: Tensor, count: int, shrinkage: float) -> Tensor:
+    """The axes along which ``points`` spread the most for their change between samples.
+
+    Segmentation noise changes with every frame, while build and posture last.
+    """
+    spread = points.double().T.cov(correction=0)
+    noise = changes.double().T.cov(correction=0)
+    values, axes = torch.linalg.eigh(noise)
+    values = values.lerp(values.mean(), shrinkage)
+    if not values[0] > 0:
+        raise InputError("no training walk shows any movement, so there are no dynamics to learn.")
+    whitening = axes / values.sqrt()
+    values, axes = torch.linalg.eigh(whitening.T @ spread @ whitening)
+    return (whitening @ axes[:, -count:] / values[-count:].sum().sqrt()).to(points.dtype)
+
+
+PAPER = Dynamics(signals="paper", width=0.25, gain=0.2, sigma=0.01, replays=20)
+"""The settings closest to the paper."""
