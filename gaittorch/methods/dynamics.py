@@ -10,8 +10,9 @@ from gaittorch.data import Batch
 from gaittorch.methods.contract import learning
 from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit
 from gaittorch.models.base import check_positive
-from gaittorch.models.estimator_bank import EstimatorBank, check_estimators, valid_steps
+from gaittorch.models.estimator_bank import EstimatorBank, check_estimators
 from gaittorch.models.rbf import cluster_centres, lattice
+from gaittorch.models.trajectories import valid_steps
 from gaittorch.ops.signals import clipped_frames, edge_signals, resample, shape_signals
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError
@@ -99,7 +100,7 @@ class Dynamics:
     @full_precision()
     def states(self, signals: Tensor) -> Tensor:
         """The state x for features, or for one frame's signals."""
-        return (signals - self._origin) @ self._projection
+        return (signals @ self._projection).sub_(self._origin @ self._projection)
 
     def enroll(self, features: Tensor, people: Tensor) -> None:
         self.bank = EstimatorBank(

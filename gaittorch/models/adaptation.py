@@ -12,7 +12,11 @@ import torch
 from torch import Tensor
 
 from gaittorch.models.base import check_positive
+from gaittorch.models.rbf import RBFNetwork, gaussians
+from gaittorch.models.trajectories import sample_counts, steps_of
+from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.memory import tiles
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ class AdaptiveLaw:
                 f"sigma must be 0 or more and below {1 / step_s:g}, one over the step, "
                 f"not {self.sigma}."
             )
-        if not 0 < self.gain < (limit := (1 - abs(self.a)) * (2 - self.sigma * step_s)):
+        limit = (1 - abs(self.a)) * (2 - self.sigma * step_s)
+        if not 0 < self.gain < limit:
             raise InputError(
                 f"gain must be above 0 and below {limit:.6g} for stable learning with a={self.a} "
                 f"and sigma={self.sigma}, not {self.gain}. Lower it, or bring a nearer to 0."
@@ -111,6 +116,29 @@ class RidgeFit:
         if failed.any():
             raise InputError(f"ridge={self.ridge} is lost in {gram.dtype}'s rounding. Raise it.")
         return torch.cholesky_solve(changes, factor)
+
+
+@full_precision()
+def learn(
+    network: RBFNetwork, rule: AdaptiveLaw | RidgeFit, states: Tensor, step_s: float, *, out: Tensor
+) -> None:
+    """Write into ``out`` (N, D, C) the weights for each trajectory of ``states`` (N, K, D)."""
+    first, rest = network.factors()
+    split, signals = first.shape[1], states.shape[2]
+    # Patterns of like length go together, so that little of the work is on padding.
+    counts = sample_counts(states)
+    order, longest = counts.argsort(stable=True), int(counts.max())
+    step_values = len(rest) + (signals + 1) * len(first) + 6 * (longest + signals)
+    pattern_bytes = (longest * step_values + out[0].numel()) * states.element_size()
+    for tile in tiles(len(states), pattern_bytes, states.device):
+        chosen = order[tile]
+        points, changes, valid = steps_of(states[chosen, : int(counts[chosen[-1]])])
+        left = gaussians(points[..., :split], first, network.width).mul_(valid[..., None])
+        right = gaussians(points[..., split:], rest, network.width)
+        gram = (right @ right.mT).mul_(left @ left.mT)
+        alpha = rule.coefficients(gram, changes, valid, step_s) / step_s
+        spread = (alpha[..., None] * left[:, :, None]).flatten(2)
+        out[chosen] = (spread.mT @ right).view(len(chosen), signals, -1)
 
 
 def _affine(matrix: Tensor, alpha: Tensor) -> Tensor:

@@ -7,11 +7,12 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit
+from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit, learn
 from gaittorch.models.base import Array, Classifier, check_positive, in_kind
 from gaittorch.models.rbf import RBFNetwork, weighted
+from gaittorch.models.trajectories import sample_counts, steps_of, valid_steps
 from gaittorch.ops.segments import segment_sum
-from gaittorch.runtime.devices import DeviceLike, full_precision
+from gaittorch.runtime.devices import DeviceLike
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.memory import require, tiles
 
@@ -140,46 +141,33 @@ class EstimatorBank(Classifier):
         if states.shape[-1] != (wanted := self.network_.centres.shape[1]):
             raise InputError(f"the centres have {wanted} signals, but X has {states.shape[-1]}.")
 
-    def _steps(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """S(x[k]), x[k+1] - x[k], and whether step k is valid. The others are all zeros."""
-        valid = valid_steps(states)
-        states, live = states.nan_to_num(0, 0, 0), valid[..., None].to(states.dtype)
-        return self.network_.regressors(states[:, :-1]).mul_(live), states.diff(dim=1) * live, valid
-
-    @full_precision()
     def _learned(self, states: Tensor, room: int) -> Tensor:
         """The weights of these patterns, after ``room`` rows that are left for others."""
         centres, signals = self.network_.centres.shape
         count, size = room + len(states), states.element_size()
         require(count * signals * centres * size, f"a bank of {count:,} patterns", states.device)
         weights = states.new_empty(count, signals, centres)
-        rule = self.rule or AdaptiveLaw()
-        # Patterns of like length go together, so that little of the work is on padding.
-        ends = _ends(states)
-        order, longest = ends.argsort(stable=True), int(ends.max())
-        pattern_bytes = longest * (centres + 6 * (longest + signals)) * size
-        for tile in tiles(len(states), pattern_bytes, states.device):
-            chosen = order[tile]
-            regressors, changes, valid = self._steps(states[chosen, : int(ends[chosen[-1]])])
-            alpha = rule.coefficients(regressors @ regressors.mT, changes, valid, self.step_s)
-            weights[room + chosen] = (alpha.mT / self.step_s) @ regressors
+        learn(self.network_, self.rule or AdaptiveLaw(), states, self.step_s, out=weights[room:])
         return weights
 
     def _filtered(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """The drive at the valid steps, end to end, and which steps those are."""
-        regressors, changes, valid = self._steps(states[:, : int(_ends(states).max())])
-        drive = self._drive(regressors, changes)
+        drive, valid = self._drive(states[:, : int(sample_counts(states).max())])
         for step in range(1, drive.shape[1]):
             self._carry(drive[:, step], drive[:, step - 1], valid[:, step])
         return drive[valid], valid_steps(states)
 
-    def _drive(self, regressors: Tensor, changes: Tensor) -> Tensor:
-        """What moves every estimator: T S(x[k]) beside x[k+1] - x[k].
+    def _drive(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """What moves every estimator: T S(x[k]) beside x[k+1] - x[k]; and the valid steps.
 
         The estimators are linear and share their pole. So their input is filtered once, in place
         of each one's error, and an error is then a product with the pattern's weights.
         """
-        return torch.cat([regressors.mul_(self.step_s), changes], -1)
+        points, changes, valid = steps_of(states)
+        regressors = self.network_.regressors(points).mul_(
+            valid[..., None].to(points) * self.step_s
+        )
+        return torch.cat([regressors, changes], 2), valid
 
     def _carry(self, drive: Tensor, previous: Tensor, valid: Tensor) -> None:
         drive.addcmul_(previous, valid[:, None].to(drive.dtype), value=self.b)
@@ -191,7 +179,7 @@ class EstimatorBank(Classifier):
         return errors.sub_(drive[:, None, centres:]).abs_()
 
     def _probe_tiles(self, states: Tensor) -> list[slice]:
-        samples = int(_ends(states).max())
+        samples = int(sample_counts(states).max())
         probe_bytes = 4 * samples * sum(self.weights_.shape[1:]) * states.element_size()
         return list(tiles(len(states), probe_bytes, states.device, least=_LEAST_ROWS // samples))
 
@@ -207,13 +195,12 @@ class EstimatorBank(Classifier):
         for probes in self._probe_tiles(states):
             drive, valid = self._filtered(states[probes])
             counts = valid.sum(1)
-            sums = [
-                segment_sum(self._deviations(drive, patterns).flatten(1), counts)
-                .unflatten(1, (-1, states.shape[2]))
-                .sum(2)
-                for patterns in self._pattern_tiles(drive)
-            ]
-            errors = torch.cat(sums, 1) / counts[:, None]
+            # A list of small results would pin the heap between the tiles, and take gigabytes.
+            errors = states.new_empty(len(counts), len(self.weights_))
+            for patterns in self._pattern_tiles(drive):
+                sums = segment_sum(self._deviations(drive, patterns).flatten(1), counts)
+                errors[:, patterns] = sums.unflatten(1, (-1, states.shape[2])).sum(2)
+            errors /= counts[:, None]
             scores[probes] = self._by_class(errors) if by_class else -errors
         return scores
 
@@ -250,9 +237,8 @@ class LiveEstimators:
             raise InputError(
                 f"a sample must have shape {tuple(self._state.shape)}, not {tuple(sample.shape)}."
             )
-        regressors, changes, valid = bank._steps(torch.stack([self._state, sample])[None])
-        drive = bank._drive(regressors[0], changes[0])
-        bank._carry(drive, self._drive, valid[0])
+        (drive,), (valid,) = bank._drive(torch.stack([self._state, sample])[None])
+        bank._carry(drive, self._drive, valid)
         self._state, self._drive, self._last = sample, drive, state
         if not valid:
             return in_kind(torch.full_like(self._weights[:, 0, 0], torch.nan), state)
@@ -293,19 +279,6 @@ def check_estimators(rule: AdaptiveLaw | RidgeFit, step_s: float, b: float) -> N
     rule.check(step_s)
     if not abs(b) < 1:
         raise InputError(f"b must be above -1 and below 1 for stable estimators, not {b}.")
-
-
-def valid_steps(states: Tensor) -> Tensor:
-    """Which steps of ``states`` (N, K, D) have both their ends, shape (N, K - 1)."""
-    present = states.sum(2).isfinite()
-    return present[:, :-1] & present[:, 1:]
-
-
-def _ends(states: Tensor) -> Tensor:
-    """How many samples each sequence has before its padding."""
-    return (valid_steps(states) * torch.arange(2, states.shape[1] + 1, device=states.device)).amax(
-        1
-    )
 
 
 def _as_tensor(values: Array) -> Tensor:

@@ -47,14 +47,32 @@ class RBFNetwork:
 
     def regressors(self, states: Tensor) -> Tensor:
         """S(x), of shape (..., C) for ``states`` of shape (..., D)."""
-        # Distances about the centres' mean lose the least to rounding.
-        centres = self.centres.to(states)
-        origin = centres.mean(0)
-        x, c = ((points - origin) / self.width for points in (states.flatten(0, -2), centres))
-        exponents = -_squared_distances(x, c)
-        # Further out, a product of three would be subnormal, which slows a CPU many times over.
-        floor = math.log(torch.finfo(exponents.dtype).tiny) / 3
-        return exponents.clamp_(floor, 0).exp_().unflatten(0, states.shape[:-1])
+        return gaussians(states, self.centres, self.width)
+
+    def factors(self) -> tuple[Tensor, Tensor]:
+        """Two sets of centres, over the first signals and the rest, whose pairs are the centres.
+
+        A Gaussian is the product of its two parts, so sums over a lattice take far less work. Other
+        centres give a first set of one centre with no signals, whose Gaussian is 1.
+        """
+        first = self.centres[:, :1].unique_consecutive()[:, None]
+        rest = self.centres[: len(self.centres) // len(first), 1:]
+        if len(first) * len(rest) == len(self.centres):
+            pairs = [first.repeat_interleave(len(rest), 0), rest.repeat(len(first), 1)]
+            if torch.equal(torch.cat(pairs, 1), self.centres):
+                return first, rest
+        return self.centres[:1, :0], self.centres
+
+
+def gaussians(states: Tensor, centres: Tensor, width: float) -> Tensor:
+    """Shape (..., C), for ``states`` (..., D) and ``centres`` (C, D)."""
+    # Distances about the centres' mean lose the least to rounding.
+    centres = centres.to(states)
+    origin = centres.mean(0)
+    exponents = _closeness(*((x - origin) / width for x in (states.flatten(0, -2), centres)))
+    # Further out, a product of three would be subnormal, which slows a CPU many times over.
+    floor = math.log(torch.finfo(exponents.dtype).tiny) / 3
+    return exponents.clamp_(floor, 0).exp_().unflatten(0, states.shape[:-1])
 
 
 def weighted(regressors: Tensor, weights: Tensor) -> Tensor:
@@ -80,7 +98,7 @@ def cluster_centres(points: Tensor, count: int) -> Tensor:
     centres = _spaced(points, count)
     for _ in range(_LLOYD_STEPS):
         parts = tiles(len(points), len(centres) * points.element_size(), points.device)
-        nearest = torch.cat([_squared_distances(points[part], centres).argmin(1) for part in parts])
+        nearest = torch.cat([_closeness(points[part], centres).argmax(1) for part in parts])
         sizes = nearest.bincount(minlength=len(centres))
         means = segment_sum(points[nearest.argsort(stable=True)], sizes) / sizes[:, None]
         centres = means.where(sizes[:, None] > 0, centres)
@@ -92,10 +110,10 @@ def _spaced(points: Tensor, count: int) -> Tensor:
     return points[torch.arange(count, device=points.device) * len(points) // count]
 
 
-def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
-    """In one product, with the squared lengths as two more columns."""
+def _closeness(first: Tensor, second: Tensor) -> Tensor:
+    """Minus the squared distances, in one product with the squared lengths as further columns."""
     a, b = (points.square().sum(1, keepdim=True) for points in (first, second))
     return inner_products(
         torch.cat([first, a, torch.ones_like(a)], 1),
-        torch.cat([-2 * second, torch.ones_like(b), b], 1),
+        torch.cat([2 * second, -torch.ones_like(b), -b], 1),
     )
