@@ -7,7 +7,6 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 from multiprocessing.pool import Pool
 from pathlib import Path
@@ -23,7 +22,8 @@ from eval import dynamics_baselines as peers
 from eval.baselines import process_pool
 from eval.measure import OURS, markdown, race, run_command, run_parts
 from eval.speed import races_table
-from gaittorch.methods.dynamics import PAPER, Dynamics
+from gaittorch.methods import create
+from gaittorch.methods.dynamics import Dynamics
 from gaittorch.methods.settings import settings_of
 
 FRAMES = 60
@@ -32,9 +32,9 @@ SCALES = (5_000, 250), (20_000, 250), (5_000, 1_000), (20_000, 1_000)
 
 
 def dynamics_learning(data: Path) -> dict[str, Any]:
-    method = copy(PAPER)
+    method: Any = create("dynamics-paper")
     gallery, people = _copies(_walks(data, method), PATTERNS), torch.arange(PATTERNS)
-    states = method.states(gallery)[:, :FRAMES].numpy()
+    states = method.embed(gallery)[:, :FRAMES].numpy()
     with process_pool(torch.get_num_threads()) as pool:
         peer = partial(_spread, pool, peers.learn, states, settings_of(method))
         ours = partial(method.enroll, gallery, people)
@@ -48,10 +48,10 @@ def dynamics_learning(data: Path) -> dict[str, Any]:
 
 
 def dynamics_recognition(data: Path) -> dict[str, Any]:
-    method = copy(PAPER)
+    method: Any = create("dynamics-paper")
     walks = _walks(data, method)
     method.enroll(_copies(walks, PATTERNS), torch.arange(PATTERNS))
-    probes = method.states(_copies(walks, PROBES))[:, :FRAMES]
+    probes = method.embed(_copies(walks, PROBES))[:, :FRAMES]
     arguments = method.bank.weights_.numpy(), probes.numpy(), settings_of(method)
     with process_pool(torch.get_num_threads()) as pool:
         contestants = {

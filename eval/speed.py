@@ -38,7 +38,7 @@ def packing(data: Path) -> dict[str, Any]:
 
 
 def svm(data: Path) -> dict[str, Any]:
-    features = gaittorch.extract(data / "casia-b", views="090", device="cpu")
+    features = gaittorch.extract(data / "casia-b", "flbp-svm", views="090", device="cpu")
     people = np.array([walk.subject for walk in features.walks])
     gallery = np.array([w.condition == "nm" and w.take <= "04" for w in features.walks])
     method: Any = create("flbp-svm")
@@ -79,7 +79,7 @@ def flbp_svm(data: Path) -> dict[str, Any]:
 def commands(data: Path) -> dict[str, Any]:
     run = partial(run_command, sys.executable, "-m", "gaittorch")
     with TemporaryDirectory() as store:
-        evaluate = "--protocol", "casia-b-same-view", "--no-cache", "--device", "cpu"
+        evaluate = "-m", "flbp-svm", "-p", "casia-b-same-view", "--no-cache", "--device", "cpu"
         return {
             "`--help`": run("--help"),
             "`demo`": run("demo", "--device", "cpu"),

@@ -113,11 +113,12 @@ def tables(record: dict[str, Any]) -> dict[str, str]:
     clips = record["kth"]
     named = [["", "`d1`, leave one pass out", "`d3` against `d1` (other clothes)"]]
     named += [[f"`{name}`", *figures(row).split(" / ")] for name, row in clips["methods"].items()]
-    agreement = "The count of passes is right in {clips_agreeing} of the {clips} outdoor clips."
+    counts = "The count of passes is right in {clips_agreeing} of the {clips} outdoor clips."
+    named.append(["Passes", *clips["probes"].values()])
     return {
         "stps-split": markdown(by_view),
         "stps-networks": markdown(nets),
-        "kth": f"{agreement.format(**clips)}\n\n{markdown([*named, ['Passes', *clips['probes'].values()]])}",
+        "kth": f"{counts.format(**clips)}\n\n{markdown(named)}",
     }
 
 

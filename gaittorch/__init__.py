@@ -13,11 +13,17 @@ if TYPE_CHECKING:
     from gaittorch import ops as ops
     from gaittorch.data import load as load
     from gaittorch.data import pack as pack
+    from gaittorch.evaluation import Gallery as Gallery
+    from gaittorch.evaluation import compare as compare
     from gaittorch.evaluation import demo as demo
     from gaittorch.evaluation import doctor as doctor
+    from gaittorch.evaluation import enroll as enroll
     from gaittorch.evaluation import evaluate as evaluate
+    from gaittorch.evaluation import identify as identify
     from gaittorch.evaluation import preview as preview
     from gaittorch.evaluation import sweep as sweep
+    from gaittorch.evaluation import train as train
+    from gaittorch.methods import Model as Model
     from gaittorch.methods import extract as extract
     from gaittorch.runtime.errors import GaitError as GaitError
     from gaittorch.runtime.memory import memory_budget as memory_budget
@@ -26,7 +32,13 @@ if TYPE_CHECKING:
 _PACKAGES = ("data", "evaluation", "methods", "models", "ops")
 _HOMES = {
     "GaitError": "runtime.errors",
+    "Gallery": "evaluation",
+    "compare": "evaluation",
+    "enroll": "evaluation",
+    "identify": "evaluation",
+    "train": "evaluation",
     "demo": "evaluation",
+    "Model": "methods",
     "doctor": "evaluation",
     "evaluate": "evaluation",
     "extract": "methods",

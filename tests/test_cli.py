@@ -73,6 +73,19 @@ def test_the_commands_agree_with_python(run, walkers, tmp_path):
         assert (saved["subject"][0], saved["view"][0]) == ("001", "090")
 
 
+def test_train_enroll_identify_and_remove(run, store, tmp_path):
+    model, gallery = tmp_path / "model", tmp_path / "gallery"
+    assert "80 sequences of 4 subjects" in run("train", store, "--subjects", "1-4", "-o", model)
+    assert "Rank-1" in run("evaluate", store, "--model", model, "--subjects", "5-8")
+    assert "gei-lda" in run("evaluate", store, "-m", "gei-nn,gei-lda")
+    run("enroll", gallery, store, "--model", model, "--subjects", "5-8", "--views", "72")
+    assert "nm-01/090/090.pkl: 006" in run(
+        "identify", gallery, store, "--subjects", "6", "--views", "90"
+    )
+    run("remove", gallery, "006")
+    assert run("people", gallery).splitlines()[1:] == [f"  00{n}: 10 walks" for n in (5, 7, 8)]
+
+
 def test_errors_are_one_message_and_no_traceback(run, store, tmp_path):
     (tmp_path / "bad.toml").write_text("regions = ")
     for arguments, message in [

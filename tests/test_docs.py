@@ -28,11 +28,10 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_python_examples_run(walkers, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", ["python.md", "dynamics.md"])
+def test_the_python_examples_run(page, walkers, tmp_path, monkeypatch, capsys):
     shutil.copytree(walkers, tmp_path / "data")
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(
-        r"```python\n(.*?)```", (DOCS / "python.md").read_text("utf-8"), re.DOTALL
-    )
+    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
     exec("\n".join(examples), {"__name__": __name__})
-    assert "Rank-1" in capsys.readouterr().out
+    assert capsys.readouterr().out

@@ -7,7 +7,8 @@ import torch
 import gaittorch
 from gaittorch import ops
 from gaittorch.data import Batch
-from gaittorch.methods.dynamics import PAPER, Dynamics
+from gaittorch.methods import create
+from gaittorch.methods.dynamics import Dynamics
 from gaittorch.ops.segments import owners, segment_sum
 from gaittorch.runtime.errors import InputError
 
@@ -15,7 +16,10 @@ PEOPLE = torch.arange(40) // 10
 GALLERY = torch.arange(40) % 10 >= 6
 
 
-@pytest.fixture(params=[Dynamics(), PAPER, Dynamics(rule="ridge")], ids=["edges", "paper", "ridge"])
+@pytest.fixture(
+    params=[Dynamics(), create("dynamics-paper"), Dynamics(rule="ridge")],
+    ids=["edges", "paper", "ridge"],
+)
 def method(request):
     return copy(request.param)
 
@@ -29,7 +33,7 @@ def batch(store):
 def only(batch, keep):
     geometry = ops.Geometry(*batch.geometry.table()[keep].T)
     lengths = segment_sum(keep.long(), batch.lengths)
-    return Batch(lengths, batch.masks[keep], None, batch.numbers[keep], batch.times[keep], geometry)
+    return Batch(lengths, batch.masks[keep], None, None, batch.numbers[keep], batch.times[keep], geometry)
 
 
 def enrolled(method, batch):
@@ -61,7 +65,7 @@ def test_frames_cut_by_a_margin_do_not_reach_the_features(batch):
     centre = 10.0 * torch.arange(len(walk.times))
     left = (centre - 15).clamp(min=20)
     geometry = replace(walk.geometry, left=left, right=centre + 25, centre=centre)
-    features = PAPER.extract(replace(walk, geometry=geometry))[0]
+    features = create("dynamics-paper").extract(replace(walk, geometry=geometry))[0]
     kept = features[features[:, 0].isfinite()]
     torch.testing.assert_close(kept[:, 0], 40 / geometry.height[4:-1])
 
@@ -80,16 +84,16 @@ def test_a_walk_fed_frame_by_frame_scores_as_a_whole(method, batch):
     features = enrolled(method, batch)
     live = method.bank.watch()
     for signals in features[3]:
-        live.update(method.states(signals))
+        live.update(method.embed(signals))
     torch.testing.assert_close(live.class_scores(), method.score(features)[3], atol=1e-4, rtol=1e-3)
 
 
 def test_the_papers_scale_is_the_gallerys_and_survives_an_outlier_and_a_constant():
     features = torch.rand(4, 100, 3) * torch.tensor([1.0, 50.0, 0.0]) + 3
     features[0, 0, 1] = 1e6
-    method = copy(PAPER)
+    method = create("dynamics-paper")
     method.fit(features, torch.arange(4))
-    states = method.states(torch.tensor([[3.0, 53.0, 3.0], [5.0, 28.0, 9.0]]))
+    states = method.embed(torch.tensor([[3.0, 53.0, 3.0], [5.0, 28.0, 9.0]]))
     torch.testing.assert_close(states, torch.tensor([[-1.0, 1, 0], [3, 0, 0]]), atol=0.15, rtol=0)
 
 

@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import gaittorch
 from gaittorch import GaitError, ops
-from gaittorch.evaluation import PROTOCOLS, compare
+from gaittorch.evaluation import PROTOCOLS
 from gaittorch.evaluation.metrics import NO_RANK, Trials, true_ranks
 from gaittorch.methods import METHODS, create
 from tests.trees import write_lab
@@ -195,7 +195,17 @@ def test_ranks_break_ties_as_argmax_does():
 
 def test_macro_measures_follow_the_papers_equations():
     blank, truth, predicted = np.array([""] * 5), np.array(list("aabbc")), np.array(list("abbbb"))
-    trials = Trials(blank, blank, blank, blank, truth, predicted, np.ones(5), np.ones(5, bool))
+    trials = Trials(
+        blank,
+        blank,
+        blank,
+        blank,
+        truth,
+        predicted,
+        np.ones(5),
+        np.ones(5, bool),
+        *np.zeros((3, 5)),
+    )
     expected = {
         "precision": (1 + 1 / 2) / 3,
         "recall": (1 / 2 + 1) / 3,
@@ -214,7 +224,7 @@ def test_the_record_is_complete_and_labelled_synthetic(store, tmp_path):
     views = record["views"]["cl"]
     assert list(views["090"]["rank1_by_gallery_view"]) == ["072"]
     assert record["rank1"]["cl"] == pytest.approx(np.mean([v["rank1"] for v in views.values()]))
-    assert list(record["seconds"]) == ["load", "extract", "fit", "enroll", "score"]
+    assert list(record["seconds"]) == ["load", "extract", "fit", "embed", "enroll", "score"]
     assert record["synthetic"]
     assert "SYNTHETIC" in result.table()
 
@@ -227,7 +237,7 @@ def test_a_sweep_equals_separate_runs(store):
         store, "flbp-paper", SAME_VIEW, settings=settings, views="090", cache=False
     )
     assert results[2].rank1 == alone.rank1 != results[0].rank1
-    assert compare(results).splitlines()[3].split()[2:4] == ["regions", "threshold"]
+    assert str(results).splitlines()[3].split()[2:4] == ["regions", "threshold"]
 
 
 @pytest.mark.parametrize(
@@ -254,4 +264,4 @@ def test_a_sweep_equals_separate_runs(store):
 )
 def test_bad_input_names_the_cause(options, message, store):
     with pytest.raises(GaitError, match=message):
-        gaittorch.evaluate(store, **options)
+        gaittorch.evaluate(store, **{"method": "flbp-svm"} | options)

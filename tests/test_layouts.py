@@ -26,6 +26,8 @@ def names(data, layout=None):
         ("001/001/cl-01/180/001-cl-01-180-001.png", "casia-b", "001/cl-01/180"),
         ("001/fq01/057.png", "casia-c", "001/fq-01"),
         ("fyc/45_3/fyc-45_3-001.png", "casia-a", "fyc/03/045"),
+        ("00034/gallery_10km/00000001.png", "ou-treadmill-a", "00034/10km-gallery"),
+        ("moboBgSub/04006/slowWalk/vr03_7/sil10001.pbm", "mobo", "04006/slowwalk/vr03_7"),
         ("videos/001-nm-01-090.avi", "casia-b-video", "001/nm-01/090"),
         ("videos/01002fs01.avi", "casia-c-video", "002/fs-01"),
         ("walking/person07_walking_d3_uncomp.avi", "kth", "07/d3"),

@@ -54,7 +54,7 @@ def test_fuzzy_beats_crisp_and_regions_beat_the_whole_image(casia_b):
 
 
 def test_the_svm_matches_libsvm_on_real_features(casia_b):
-    features = gaittorch.extract(casia_b, views="090", device="cpu", cache=False)
+    features = gaittorch.extract(casia_b, "flbp-svm", views="090", device="cpu", cache=False)
     X, y = features.values.flatten(1).numpy(), np.array([walk.subject for walk in features.walks])
     gallery = np.array([walk.walk <= "nm-04" and walk.condition == "nm" for walk in features.walks])
     ours, theirs = (

@@ -142,25 +142,25 @@ def test_features_are_reused_until_a_setting_that_they_depend_on_changes(store, 
     calls, extract = [], EnergyImage.extract
     monkeypatch.setattr(EnergyImage, "extract", lambda *a: calls.append(1) or extract(*a))
     for settings, expected in ({}, 1), ({}, 1), ({"C": 3}, 1), ({"threshold": 9}, 2):
-        gaittorch.extract(store, settings=settings, subjects="1")
+        gaittorch.extract(store, "flbp-svm", settings=settings, subjects="1")
         assert len(calls) == expected
 
 
 @pytest.mark.parametrize("length", [0, 100, -100])
 def test_cut_off_cache_files_are_rebuilt(length, lab, cache):
-    expected = gaittorch.extract(lab).values.clone()
+    expected = gaittorch.extract(lab, "flbp-svm").values.clone()
     files = list(cache.rglob("*.safetensors"))
     assert len(files) == 3
     for file in files:
         file.write_bytes(file.read_bytes()[:length])
-    assert torch.equal(gaittorch.extract(lab).values, expected)
+    assert torch.equal(gaittorch.extract(lab, "flbp-svm").values, expected)
 
 
 def test_the_cache_is_bounded_private_and_optional(lab, cache, monkeypatch):
-    gaittorch.extract(lab, cache=False)
+    gaittorch.extract(lab, "flbp-svm", cache=False)
     assert not list(cache.iterdir())
     monkeypatch.setattr(feature_cache, "MOST_BYTES", 150_000)
     for threshold in range(1, 5):
-        gaittorch.extract(lab, settings={"threshold": threshold})
+        gaittorch.extract(lab, "flbp-svm", settings={"threshold": threshold})
     assert len(list((cache / "features").iterdir())) == 2
     assert {folder.stat().st_mode & 0o077 for folder in cache.iterdir()} == {0}

@@ -3,6 +3,7 @@
 import sys
 import warnings
 
+from gaittorch.cli import people as people  # Importing it adds its commands.
 from gaittorch.cli.commands import app, show
 from gaittorch.runtime.errors import GaitError
 

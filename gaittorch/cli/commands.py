@@ -3,14 +3,14 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import gaittorch
 from gaittorch.cli import options as o
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.files import check_output, write_json
+from gaittorch.runtime.files import check_output
 
 app = Typer(
     add_completion=False,
@@ -48,7 +48,7 @@ def _root(
 @app.command()
 def demo(device: o.Device = "auto", seed: o.Seed = 0) -> None:
     """Run every method on synthetic walkers. Nothing is downloaded."""
-    show(gaittorch.evaluation.compare(gaittorch.demo(device=device, seed=seed)))
+    show(gaittorch.demo(device=device, seed=seed))
     show("\nNext, on your own data: gaittorch inspect DATA")
 
 
@@ -72,8 +72,7 @@ def inspect(
 ) -> None:
     """Say what the data holds, and what is missing or broken."""
     check_output(preview, data)
-    options: dict[str, Any] = {"layout": layout, "subjects": subjects, "views": views}
-    options |= {"workers": workers, "background": background, "cache": not no_cache}
+    options = o.shared(subjects, views, layout, workers, background=background, cache=not no_cache)
     if preview:
         gaittorch.preview(data, preview, **options)
         show(f"Wrote {preview}")
@@ -87,7 +86,7 @@ def pack(
     store: Annotated[Path, Argument(metavar="STORE", help="The folder to write.")],
     size: Annotated[str, Option(help="Height x width of the aligned frames.")] = "64x44",
     soft: Annotated[bool, Option("--soft", help="Also keep 8-bit soft edges.")] = False,
-    fps: Annotated[float, Option(help="Frames a second of the images.")] = 25.0,
+    fps: Annotated[float | None, Option(help="Of images. By default 25, or the layout's.")] = None,
     background: o.Background = "auto",
     device: Annotated[str, Option(help="Where video is segmented: cpu or cuda[:N].")] = "cpu",
     overwrite: Annotated[bool, Option("--overwrite", help="Replace what STORE holds.")] = False,
@@ -118,7 +117,7 @@ def pack(
 def extract(
     data: o.Data,
     output: Annotated[Path, Option("--output", "-o", help="The .npz file to write.")],
-    method: o.Method = "flbp-svm",
+    method: o.Method = "fused",
     set_: o.Set = None,
     config: o.Config = None,
     subjects: o.Subjects = None,
@@ -135,12 +134,7 @@ def extract(
         data,
         method,
         settings=o.settings(config, set_),
-        subjects=subjects,
-        views=views,
-        layout=layout,
-        device=device,
-        workers=workers,
-        memory=memory,
+        **o.shared(subjects, views, layout, workers, device=device, memory=memory),
         cache=not no_cache,
     )
     features.save(output)
@@ -150,7 +144,12 @@ def extract(
 @app.command()
 def evaluate(
     data: o.Data,
-    method: o.Method = "flbp-svm",
+    method: o.Methods = None,
+    model: o.Model = None,
+    embeddings: Annotated[
+        Path | None, Option(help="Another tool's .npz, in place of a method.")
+    ] = None,
+    scores: Annotated[Path | None, Option(help="Also write every score to this .npz.")] = None,
     protocol: o.Protocol = "holdout",
     json: o.Json = None,
     set_: o.Set = None,
@@ -164,21 +163,19 @@ def evaluate(
     seed: o.Seed = 0,
     no_cache: o.NoCache = False,
 ) -> None:
-    """Score a method under a protocol."""
-    check_output(json, data, config)
-    result = gaittorch.evaluate(
-        data,
-        method,
-        protocol,
-        settings=o.settings(config, set_),
-        subjects=subjects,
-        views=views,
-        layout=layout,
-        device=device,
-        workers=workers,
-        memory=memory,
-        seed=seed,
-        cache=not no_cache,
+    """Score methods, a model or another tool's embeddings under a protocol."""
+    for output in json, scores:
+        check_output(output, data, config, model, embeddings)
+    names = [name.strip() for group in method or () for name in group.split(",")]
+    options = o.shared(subjects, views, layout, workers, device=device, memory=memory, seed=seed)
+    options |= {"settings": o.settings(config, set_), "cache": not no_cache}
+    options |= {"model": model, "embeddings": embeddings}
+    if len(names) > 1 and scores:
+        raise InputError("--scores takes the scores of one method.")
+    result = (
+        gaittorch.compare(data, names, protocol, **options)
+        if len(names) > 1
+        else gaittorch.evaluate(data, next(iter(names), None), protocol, scores=scores, **options)
     )
     show(result)
     if json:
@@ -188,7 +185,7 @@ def evaluate(
 @app.command()
 def sweep(
     data: o.Data,
-    method: o.Method = "flbp-svm",
+    method: o.Method = "fused",
     protocol: o.Protocol = "holdout",
     json: o.Json = None,
     set_: Annotated[
@@ -214,15 +211,10 @@ def sweep(
         protocol,
         {key: values.split(",") for key, values in o.assignments(set_).items()},
         settings=o.settings(config),
-        subjects=subjects,
-        views=views,
-        layout=layout,
-        device=device,
-        workers=workers,
-        memory=memory,
+        **o.shared(subjects, views, layout, workers, device=device, memory=memory),
         seed=seed,
         cache=not no_cache,
     )
-    show(gaittorch.evaluation.compare(results))
+    show(results)
     if json:
-        write_json(json, [result.to_dict() for result in results])
+        results.save(json)

@@ -11,21 +11,23 @@ from gaittorch.runtime.errors import InputError
 Data = Annotated[
     Path, Argument(metavar="DATA", help="Videos or silhouettes, a CSV manifest, or a store.")
 ]
-Method = Annotated[
-    str,
-    Option(
-        "--method",
-        "-m",
-        help="gei-nn, gei-lda, lbp-svm, flbp-svm, flbp-paper, stps-svm, stps-mlp or stps-paper.",
-    ),
+_METHODS = (
+    "fused, gei-nn, gei-lda, lbp-svm, flbp-svm, flbp-paper, stps-svm, stps-mlp, stps-paper, "
+    "dynamics or dynamics-paper."
+)
+Method = Annotated[str, Option("--method", "-m", help=_METHODS)]
+Methods = Annotated[
+    list[str] | None, Option("--method", "-m", help=f"{_METHODS} Give several to compare them.")
 ]
+Model = Annotated[Path | None, Option(help="A file from `train`, in place of a method.")]
 Protocol = Annotated[
     str,
     Option(
         "--protocol",
         "-p",
         help="holdout, leave-one-out, casia-b-same-view, casia-b-cross-view (also -mt, -st), "
-        "casia-b-validation, casia-c-mixed-speed, casia-c-cross-speed or kth-clothes.",
+        "casia-b-validation, casia-c-mixed-speed, casia-c-cross-speed, "
+        "casia-b-open-set, ou-treadmill-a, mobo or kth-clothes.",
     ),
 ]
 Set = Annotated[
@@ -49,6 +51,13 @@ Memory = Annotated[
 Seed = Annotated[int, Option(min=0, help="For anything random, such as the holdout split.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the user's cache.")]
 Json = Annotated[Path | None, Option("--json", help="Also write every figure to this file.")]
+
+
+def shared(
+    subjects: str | None, views: str | None, layout: str | None, workers: int | None, **more: Any
+) -> dict[str, Any]:
+    """The options that choose and read the data, under the names that Python gives them."""
+    return {"subjects": subjects, "views": views, "layout": layout, "workers": workers, **more}
 
 
 def assignments(pairs: list[str] | None) -> dict[str, str]:

@@ -23,12 +23,15 @@ PATTERNS = {
     "casia-b": _CASIA_B,
     "casia-c": r"(?P<subject>\d{3})/(?P<condition>f[nsqb])(?P<take>\d\d)",
     "casia-a": r"(?P<subject>[^/]+)/(?P<view>00|45|90)_(?P<take>[1-4])",
+    "ou-treadmill-a": r"(?P<subject>\d{5})/(?P<take>gallery|probe)_(?P<condition>\d+km)",
+    "mobo": r"(?P<subject>\d{5})/(?P<condition>slowWalk|fastWalk|incline|ball)/(?P<view>vr\d\d_\d)",
     "casia-b-video": r"(?P<subject>\d{3})-(?P<condition>nm|bg|cl|bkgrd)(-(?P<take>\d\d))?"
     r"-(?P<view>\d{3})\.avi",
     "casia-c-video": r"\d\d(?P<subject>\d{3})(?P<condition>f[nsqb])(?P<take>\d\d)\.avi",
     "kth": r"person(?P<subject>\d\d)_walking_(?P<condition>d\d)(_uncomp)?\.avi",
     "opengait": rf"(?P<subject>[^/]+)/{_WALK}/(?P<view>[^/]+)/(?P=view)\.pkl",
 }
+FRAME_RATES = {"ou-treadmill-a": 60.0, "mobo": 30.0}  # Images of other layouts are taken as 25.
 LAYOUTS = (*PATTERNS, "folders", "manifest")
 
 _ADVICE = (
@@ -199,7 +202,7 @@ def _by_folder(root: Path, paths: list[str], *, any_depth: bool) -> list[Record]
         person, *walk = parts[shared:]
         if len(walk) > 1 and walk[0] == person:  # An archive unpacked into a folder of its name.
             del walk[0]
-        if (len(walk) > 1 or person.lower() in _SPLIT_NAMES) and not any_depth:
+        if (len(walk) > 1 or (person.lower() in _SPLIT_NAMES and depth >= 2)) and not any_depth:
             raise DataError(
                 f"cannot tell which folder of {path} names the person. List the walks in a CSV "
                 f"manifest (see docs/data.md) or, if it is {person!r} and no two paths are views "

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from gaittorch.data.layouts import Listing, discover
+from gaittorch.data.layouts import FRAME_RATES, Listing, discover
 from gaittorch.data.passes import prepare_video
 from gaittorch.data.preparation import BACKGROUNDS, Preparation, Prepared
 from gaittorch.data.records import UNREADABLE, Names, Record, counted, select, summarise_skips
@@ -50,7 +50,7 @@ def pack(
     *,
     size: str | tuple[int, int] = (64, 44),
     soft: bool = False,
-    fps: float = 25.0,
+    fps: float | None = None,
     background: PathLike = "auto",
     layout: str | None = None,
     subjects: Names = None,
@@ -64,17 +64,22 @@ def pack(
     Run again, it resumes, and repacks only the shards whose source files have changed.
 
     Args:
-        size, soft, fps, background: See :class:`Preparation`.
+        size, soft, fps, background: See :class:`Preparation`. The rate defaults to the layout's.
         layout: By default it is recognised from the paths.
         workers: Decoding processes. By default, one for each core.
         device: Where video is segmented. On a GPU, clips go one at a time.
         overwrite: Go ahead even if the store holds walks or settings that this would replace.
     """
     source, folder = Path(data).expanduser(), Path(store).expanduser()
-    how, where = preparation_of(size, soft, fps, background), resolve_device(device)
+    how, where = (
+        preparation_of(size, soft, 25.0 if fps is None else fps, background),
+        resolve_device(device),
+    )
     if is_store(source):
         raise InputError(f"{source} is already a store. Give `pack` the raw data.")
     listing = _listed(source, layout, subjects, views)
+    if fps is None:
+        how = _at_usual_rate(how, listing)
     if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{folder} is inside the data, which is never written to. Put it beside.")
     protected = _protected(folder, listing, how, overwrite)
@@ -99,12 +104,14 @@ def load(
     views: Names = None,
     workers: int | None = None,
     background: PathLike = "auto",
+    like: Preparation | None = None,
     cache: bool = True,
 ) -> Store:
     """Open a store, or pack raw data with the default settings into the user's cache.
 
     Args:
         background: What raw video is compared with; see :class:`Preparation`.
+        like: The size and edges that a model needs. Raw data gets them; a store must have them.
         cache: If false, raw data goes to a temporary folder instead.
     """
     if not isinstance(data, Store):
@@ -113,11 +120,19 @@ def load(
             listing = _listed(path, layout, subjects, views)
             scratch = None if cache else TemporaryDirectory(prefix="gaittorch-")
             folder = Path(scratch.name) if scratch else cache_folder("shards")
-            how = preparation_of(background=background)
+            like = like or Preparation()
+            how = _at_usual_rate(
+                preparation_of(like.size, like.soft, background=background), listing
+            )
             return replace(
                 _pack(listing, folder, how, workers, {}, torch.device("cpu")), scratch=scratch
             )
         data = Store.open(path)
+    if like and (like.size, like.soft) != (data.preparation.size, data.preparation.soft):
+        raise InputError(
+            f"the model takes frames of {like}, but the store holds {data.preparation}. Give it "
+            "the raw data, or pack that again with the same --size and --soft."
+        )
     if background != "auto":
         raise InputError("a background applies to raw video, and this is a store.")
     if layout not in (None, data.layout):
@@ -136,6 +151,10 @@ def preparation_of(
             )
         background = Path(background).resolve()
     return Preparation(size, soft, fps, str(background))
+
+
+def _at_usual_rate(how: Preparation, listing: Listing) -> Preparation:
+    return replace(how, fps=FRAME_RATES.get(listing.layout, how.fps))
 
 
 def _listed(source: Path, layout: str | None, subjects: Names, views: Names) -> Listing:

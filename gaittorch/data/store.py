@@ -28,7 +28,7 @@ from gaittorch.ops import Geometry, PackedMasks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import STORE_INDEX, digest, write_json
-from gaittorch.runtime.memory import budget_bytes, tile_bytes
+from gaittorch.runtime.memory import tile_bytes
 
 FORMAT = "gaittorch-store"
 VERSION = 1
@@ -141,15 +141,17 @@ class Store:
         places = [(place.shard.key, place.first_row, place.walk.digest) for place in self._places]
         return digest(self.preparation, places)
 
-    def batches(self, device: DeviceLike = "cpu") -> Iterator[Batch]:
-        """All the walks, in order, in batches that fit the memory budget."""
+    def batches(self, device: DeviceLike = "cpu", *, frame_bytes: int = 0) -> Iterator[Batch]:
+        """All the walks, in order, in batches that fit the memory budget.
+
+        Args:
+            frame_bytes: What the caller will hold for each frame of a batch.
+        """
         device = resolve_device(device)
         height, width = self.preparation.size
         has_bytes = self.preparation.soft or any(walk.part for walk in self.walks)
-        pixel_bytes = 6 if has_bytes else 1 / 4
-        # Frames should fit a tile, and a float for each of their pixels should fit the budget.
-        room = min(tile_bytes(device) / pixel_bytes, budget_bytes(device) / 4)
-        most_frames = room / (height * width)
+        own_bytes = height * width * (6 if has_bytes else 1 / 4)
+        most_frames = tile_bytes(device) / max(own_bytes, frame_bytes / 2)
         places: list[_Place] = []
         frames = 0
         for place in self._places:

@@ -1,20 +1,27 @@
-"""Protocols as data, running them, and their results."""
+"""Protocols and their results; training; and galleries with calibrated answers."""
 
 from gaittorch.evaluation.demonstration import demo
 from gaittorch.evaluation.diagnosis import doctor
+from gaittorch.evaluation.gallery import Gallery, enroll, identify
 from gaittorch.evaluation.pictures import preview
 from gaittorch.evaluation.protocols import PROTOCOLS, Protocol
-from gaittorch.evaluation.results import Result, compare
-from gaittorch.evaluation.runs import evaluate, sweep
+from gaittorch.evaluation.results import Comparison, Result
+from gaittorch.evaluation.runs import compare, evaluate, sweep
+from gaittorch.evaluation.training import train
 
 __all__ = [
     "PROTOCOLS",
+    "Comparison",
+    "Gallery",
     "Protocol",
     "Result",
     "compare",
     "demo",
     "doctor",
+    "enroll",
     "evaluate",
+    "identify",
     "preview",
     "sweep",
+    "train",
 ]

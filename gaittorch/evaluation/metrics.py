@@ -1,18 +1,20 @@
-"""Measures of identification, over trials of one probe against one gallery."""
+"""Measures of identification and verification, over trials of one probe against one gallery."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.metrics import precision_recall_fscore_support
+from sklearn.metrics import precision_recall_fscore_support, roc_curve
 from torch import Tensor
 
 from gaittorch.data.records import natural_key
 
 NO_RANK = np.iinfo(np.int64).max
+RIVALS = 64
 
 
 def true_ranks(scores: Tensor, truth: Tensor) -> Tensor:
@@ -31,6 +33,8 @@ class Trials:
         predicted: The best candidate, or ``""`` if the probe could not be processed.
         rank: Of the probe's own person, or ``NO_RANK``.
         enrolled: Whether that person was in the gallery.
+        genuine, best: That person's score, and the highest of anyone.
+        impostors: The scores of up to ``RIVALS`` other people, padded with NaN.
     """
 
     probe: NDArray[np.str_]
@@ -41,6 +45,9 @@ class Trials:
     predicted: NDArray[np.str_]
     rank: NDArray[np.int64]
     enrolled: NDArray[np.bool]
+    genuine: NDArray[np.float32]
+    best: NDArray[np.float32]
+    impostors: NDArray[np.float32]
 
     @staticmethod
     def joined(parts: list["Trials"]) -> "Trials":
@@ -67,9 +74,67 @@ class Trials:
     def probes(self) -> int:
         return len(np.unique(self.probe))
 
+    @cached_property
+    def _cell(self) -> NDArray[np.intp]:
+        first, second = (
+            np.unique(views, return_inverse=True)[1] for views in (self.view, self.gallery_view)
+        )
+        return np.unique(first * len(self) + second, return_inverse=True)[1]
+
+    def _percent(self, values: NDArray[Any], weights: Any = 1.0) -> float:
+        """The mean over cells of each cell's weighted mean."""
+        weights = np.broadcast_to(weights, len(self))
+        sums, counts = np.bincount(self._cell, values * weights), np.bincount(self._cell, weights)
+        return 100 * float(np.mean(sums[counts > 0] / counts[counts > 0]))
+
     def rank_k(self, k: int = 1) -> float:
         """The percentage of probes whose person is among the first ``k``."""
-        return 100 * float(np.mean([np.mean(cell.rank <= k) for cell in self.cells()]))
+        return self._percent(self.rank <= k)
+
+    def cmc(self, ranks: int = 20) -> list[float]:
+        return [self.rank_k(k) for k in range(1, ranks + 1)]
+
+    def mean_average_precision(self) -> float:
+        """People are ranked, and one is right, so a probe's average precision is 1 / rank."""
+        return self._percent(1 / self.rank)
+
+    def interval(self, draws: int = 1000) -> list[float]:
+        """The 95% bootstrap interval of rank-1, drawing the probes' people with replacement."""
+        people, person = np.unique(self.subject, return_inverse=True)
+        sums, counts = (np.zeros((len(people), self._cell.max() + 1)) for _ in range(2))
+        np.add.at(sums, (person, self._cell), self.rank == 1)
+        np.add.at(counts, (person, self._cell), 1)
+        drawn = np.random.default_rng(0).multinomial(
+            len(people), np.full(len(people), 1 / len(people)), draws
+        )
+        sums, counts = drawn @ sums, drawn @ counts
+        figures = (sums / counts.clip(1)).sum(1) / (counts > 0).sum(1)
+        return (100 * np.quantile(figures, [0.025, 0.975])).tolist()
+
+    def roc(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The shares of impostor and of genuine claims that are accepted, at each threshold."""
+        genuine, impostors = self.genuine[self.enrolled], self.impostors[~np.isnan(self.impostors)]
+        if not (len(genuine) and len(impostors)):
+            return np.array([0.0, 1.0]), np.array([0.0, 1.0])
+        claims = np.nan_to_num(np.concatenate([genuine, impostors]).astype(float), neginf=-1e300)
+        false, true, _ = roc_curve(np.arange(len(claims)) < len(genuine), claims)
+        return false, true
+
+    def equal_error_rate(self) -> float:
+        false, true = self.roc()
+        return 100 * float(np.interp(1, false + true, false))
+
+    def open_set_rate(self, false_accept: float = 0.05) -> float | None:
+        """Enrolled probes named rightly, at the threshold that this share of the others pass.
+
+        ``None`` unless there are enough probes of people who are not enrolled.
+        """
+        strangers = np.sort(self.best[~self.enrolled])
+        if not (passing := int(false_accept * len(strangers))) or not self.enrolled.any():
+            return None
+        return self._percent(
+            (self.rank == 1) & (self.best > strangers[-passing - 1]), self.enrolled
+        )
 
     def macro(self) -> dict[str, float]:
         """Precision, recall and F-measure in percent, each a mean over the probes' people."""

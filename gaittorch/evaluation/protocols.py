@@ -16,7 +16,10 @@ class Protocol:
         probes: The walks of each probe set.
         division: ``walks`` follows ``gallery`` and ``probes``. The others divide the walks that
             ``gallery`` names by themselves.
-        cross_view: Score each view's gallery on the other views, and not on its own.
+        across: Score each ``view``'s or ``condition``'s gallery on the probes of the others. By
+            default, each view's gallery meets the probes of that view.
+        diagonal: With ``across``, also score it on its own.
+        open_set: Leave every second test person out of the gallery.
         train_subjects: Who ``fit`` sees. Without them or ``folds``, it sees the gallery.
         test_subjects: Who is enrolled and probed. By default, everyone who does not train.
         folds: Deal the test subjects into this many groups. Each is tested, as the rest train.
@@ -27,7 +30,9 @@ class Protocol:
     gallery: tuple[str, ...] = ("*",)
     probes: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"all": ("*",)})
     division: Literal["walks", "leave-one-out", "holdout"] = "walks"
-    cross_view: bool = False
+    across: Literal["view", "condition"] | None = None
+    diagonal: bool = False
+    open_set: bool = False
     train_subjects: str | None = None
     test_subjects: str | None = None
     folds: int = 1
@@ -35,10 +40,11 @@ class Protocol:
 
     def __post_init__(self) -> None:
         check_choice("division", self.division, ("walks", "leave-one-out", "holdout"))
+        check_choice("across", self.across or "view", ("view", "condition"))
         if any(isinstance(side, str) for side in (self.gallery, *self.probes.values())):
             raise InputError('patterns go in a tuple, such as ("nm-*",) with its comma.')
-        if self.folds < 1 or (self.cross_view and self.division != "walks"):
-            raise InputError("folds must be 1 or more, and cross_view needs the division walks.")
+        if self.folds < 1 or (self.across and self.division != "walks"):
+            raise InputError("folds must be 1 or more, and across needs the division walks.")
 
 
 _CASIA_B = Protocol(
@@ -47,7 +53,7 @@ _CASIA_B = Protocol(
     probes={"nm": ("nm-0[56]",), "bg": ("bg-*",), "cl": ("cl-*",)},
     tuned_on="001-074",
 )
-_CASIA_B_ACROSS = replace(_CASIA_B, cross_view=True)
+_CASIA_B_ACROSS = replace(_CASIA_B, across="view")
 
 PROTOCOLS = {
     protocol.name: protocol
@@ -62,6 +68,7 @@ PROTOCOLS = {
             )
             for variant, last in (("", 74), ("-mt", 62), ("-st", 24))
         ),
+        replace(_CASIA_B_ACROSS, name="casia-b-open-set", train_subjects="001-074", open_set=True),
         replace(_CASIA_B_ACROSS, name="casia-b-validation", test_subjects="001-074", folds=3),
         Protocol(
             "casia-c-mixed-speed",
@@ -75,6 +82,14 @@ PROTOCOLS = {
             probes={"fn": ("fn-03",), "fs": ("fs-*",), "fq": ("fq-*",), "fb": ("fb-*",)},
             tuned_on="001-015",
         ),
+        Protocol(
+            "ou-treadmill-a",
+            ("*-gallery",),
+            {"all": ("*-probe",)},
+            across="condition",
+            diagonal=True,
+        ),
+        Protocol("mobo", across="condition"),
         Protocol("kth-clothes", gallery=("d1",), probes={"d3": ("d3",), "d4": ("d4",)}),
         Protocol("leave-one-out", division="leave-one-out"),
         Protocol("holdout", division="holdout"),

@@ -1,6 +1,6 @@
 """The result of an evaluation, as figures, as a table and as JSON."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gaittorch.data import Skip
-from gaittorch.data.records import name_filter, natural_key, summarise_skips
+from gaittorch.data.records import counted, name_filter, natural_key, summarise_skips
 from gaittorch.evaluation.metrics import Trials
 from gaittorch.evaluation.protocols import Protocol
 from gaittorch.runtime.files import PathLike, write_json
@@ -78,6 +78,8 @@ class Result:
         for name, trials in self.sets.items():
             for key, value in _figures(trials).items():
                 record.setdefault(key, {})[name] = value
+            for key, value in _curves(trials).items():
+                record.setdefault(key, {})[name] = value
         for key, subset in ("enrolled", self.enrolled), ("untuned", self.untuned):
             record[f"rank1_{key}"] = {name: trials.rank_k() for name, trials in subset.items()}
             record[f"probes_{key}"] = {name: trials.probes() for name, trials in subset.items()}
@@ -85,7 +87,7 @@ class Result:
             name: {view: _figures(part) for view, part in trials.by("view").items()}
             for name, trials in self.sets.items()
         }
-        if self.protocol.cross_view:
+        if self.protocol.across:
             for name, trials in self.sets.items():
                 for view, part in trials.by("view").items():
                     galleries = {
@@ -112,11 +114,20 @@ class Result:
 
     def table(self) -> str:
         """Rank-1 by view and probe set, then the other measures and whatever was skipped."""
-        lines = [f"{self.method} on {self.protocol.name}", *[SYNTHETIC_NOTE] * self.synthetic, ""]
+        people = counted(len(set(self.trials.subject.tolist())), "subject")
+        lines = [
+            f"{self.method} on {self.protocol.name}, {people}",
+            *[SYNTHETIC_NOTE] * self.synthetic,
+            "",
+        ]
         views = sorted(set(self.trials.view.tolist()), key=natural_key)
         if views != [""]:
             rows = [["Rank-1 (%)", *views, "Mean"]]
-            for name, trials in self.sets.items():
+            # Across conditions there is a row for each gallery, as those sets are reported.
+            by_gallery = self.protocol.across == "condition"
+            groups = self.trials.by("gallery_view") if by_gallery else self.sets
+            rows[0][0] += ": gallery \\ probe" * by_gallery
+            for name, trials in groups.items():
                 by_view = trials.by("view")
                 cells = [f"{by_view[v].rank_k():.1f}" if v in by_view else "-" for v in views]
                 rows.append([name, *cells, f"{trials.rank_k():.1f}"])
@@ -125,6 +136,16 @@ class Result:
         for name, trials in self.sets.items():
             count, *shares = _figures(trials).values()
             rows.append([name, f"{count:,}", *(f"{share:.1f}" for share in shares)])
+        lines += [*text_table(rows), ""]
+        rows = [["", "Rank-1, 95% interval", "mAP", "EER", "Open-set rate at 5%"]]
+        for name, trials in self.sets.items():
+            shares = [
+                trials.mean_average_precision(),
+                trials.equal_error_rate(),
+                trials.open_set_rate(),
+            ]
+            interval = "{:.1f} to {:.1f}".format(*trials.interval())
+            rows.append([name, interval, *("-" if s is None else f"{s:.1f}" for s in shares)])
         lines += [*text_table(rows), ""]
 
         for title, subset in (
@@ -144,8 +165,29 @@ def _figures(trials: Trials) -> dict[str, Any]:
     return {"probes": trials.probes(), **ranks, **trials.macro()}
 
 
-def compare(results: Sequence[Result]) -> str:
-    """Rank-1 of several results in one table, with the settings in which a method's runs differ."""
+def _curves(trials: Trials) -> dict[str, Any]:
+    rates = np.logspace(-4, 0, 41)
+    return {
+        "rank1_interval": trials.interval(),
+        "cmc": trials.cmc(),
+        "map": trials.mean_average_precision(),
+        "eer": trials.equal_error_rate(),
+        "roc": (100 * np.stack([rates, np.interp(rates, *trials.roc())], 1)).tolist(),
+        "open_set_rate": trials.open_set_rate(),
+    }
+
+
+class Comparison(list[Result]):
+    """Several results. ``print`` gives one table, with the settings in which runs differ."""
+
+    def __repr__(self) -> str:
+        return _compared(self) if self else "No results."
+
+    def save(self, file: PathLike) -> None:
+        write_json(file, [result.to_dict() for result in self])
+
+
+def _compared(results: list[Result]) -> str:
     first = results[0]
     varied = [
         key

@@ -1,24 +1,29 @@
-"""Evaluating a method under a protocol, once or over a grid of settings."""
+"""Evaluating methods under a protocol: one, several, or one over a grid of settings."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gaittorch.data import Data, load
-from gaittorch.data.records import Names, natural_key
+from gaittorch.data.records import Names, natural_key, spans_of
 from gaittorch.evaluation.diagnosis import versions
+from gaittorch.evaluation.embeddings import read_embeddings
 from gaittorch.evaluation.protocols import Protocol, find_protocol
-from gaittorch.evaluation.results import Result
+from gaittorch.evaluation.results import Comparison, Result
 from gaittorch.evaluation.rounds import Rounds
 from gaittorch.evaluation.splits import Splits
-from gaittorch.methods.catalogue import MethodLike, create, name_of
+from gaittorch.methods.catalogue import DEFAULT_METHOD, MethodLike, create, name_of
+from gaittorch.methods.contract import Embeddings
 from gaittorch.methods.extraction import extract_store
-from gaittorch.methods.settings import Settings, settings_of
+from gaittorch.methods.saved import Model, check_no_settings
+from gaittorch.methods.settings import Settings, configured, settings_of
 from gaittorch.runtime.clock import Clock
 from gaittorch.runtime.devices import DeviceLike, device_name, resolve_device, seeded
-from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.errors import DataError, InputError
+from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.memory import memory_budget
 from gaittorch.runtime.progress import progress_bar
 
@@ -27,10 +32,13 @@ _LOADING = ("layout", "subjects", "views", "workers", "cache")
 
 def evaluate(
     data: Data,
-    method: MethodLike = "flbp-svm",
+    method: MethodLike | None = None,
     protocol: str | Protocol = "holdout",
     *,
     settings: Settings | None = None,
+    model: Model | PathLike | None = None,
+    embeddings: PathLike | None = None,
+    scores: PathLike | None = None,
     subjects: Names = None,
     views: Names = None,
     layout: str | None = None,
@@ -40,12 +48,16 @@ def evaluate(
     seed: int = 0,
     cache: bool = True,
 ) -> Result:
-    """Score a method on a data set.
+    """Score a method, a trained model or another tool's embeddings on a data set.
 
     Args:
         data: Raw data or a store.
         method: A name, an object with the four steps, or a function from a batch to features.
+            By default ``fused``.
         settings: Changes to the method's defaults. An unknown key is an error.
+        model: In place of a method: one from ``train``, which is not fitted again.
+        embeddings: In place of a method: a ``.npz`` file. Its one setting is ``metric``.
+        scores: A ``.npz`` file to write every probe's score for every person to.
         subjects, views: Use only these, such as ``"001-074"`` and ``"090"``.
         layout: Of raw data. By default it is recognised from the paths.
         workers: Processes that decode raw data. By default, one for each core.
@@ -53,29 +65,55 @@ def evaluate(
         seed: For the ``holdout`` split, and for methods that draw random numbers.
         cache: Reuse and keep packed frames and features in the user's cache.
     """
-    chosen, rules, where = create(method, settings), find_protocol(protocol), resolve_device(device)
+    rules, where = find_protocol(protocol), resolve_device(device)
+    if sum(part is not None for part in (method, model, embeddings)) > 1:
+        raise InputError("give only one of a method, a model and embeddings.")
+    chosen: Any
+    if model is not None:
+        check_no_settings(method, settings)
+        model = Model.load(model)
+        name, chosen = model.name, model.method(where)
+    elif embeddings is not None:
+        name, chosen = Path(embeddings).name, configured(Embeddings(), settings or {})
+    else:
+        method = DEFAULT_METHOD if method is None else method
+        name, chosen = name_of(method), create(method, settings)
+
     clock = Clock(where)
     with memory_budget(memory), seeded(seed, where):
         with clock.stage("load"):
             store = load(
-                data, layout=layout, subjects=subjects, views=views, workers=workers, cache=cache
+                data,
+                layout=layout,
+                subjects=subjects,
+                views=views,
+                workers=workers,
+                like=model.preparation if model else None,
+                cache=cache,
             )
-            splits = Splits(rules, store.walks, seed)
+            splits = Splits(rules, store.walks, seed, trains=method is not None)
+            needed = store.take(splits.needed)
+        if model and (known := model.knows(needed.walks)):
+            _check_overlap(model, known, splits, store.walks)
         with clock.stage("extract"):
-            features = extract_store(store.take(splits.needed), chosen, where, cache=cache)
-        rounds = Rounds(store.walks, splits, features, where, clock)
-        trials = rounds.play(chosen)
+            if embeddings is None:
+                features = extract_store(needed, chosen, where, cache=cache)
+            else:
+                features = read_embeddings(Path(embeddings), needed)
+        rounds = Rounds(store.walks, splits, features, where, clock, keep_scores=scores is not None)
+        trials = rounds.play(chosen, fit=method is not None)
+    if scores is not None:
+        rounds.save_scores(Path(scores), trials)
 
     def people(walks: Any) -> list[str]:
-        return (
-            []
-            if walks is None
-            else sorted(np.unique(splits.subject[walks]).tolist(), key=natural_key)
+        trained = [*model.trained_on] if model else []
+        return sorted(
+            trained if walks is None else set(splits.subject[walks].tolist()), key=natural_key
         )
 
     folds = [{"train": people(train), "test": people(test)} for train, test in splits.folds]
     return Result(
-        method=name_of(method),
+        method=name,
         settings=settings_of(chosen),
         protocol=rules,
         source=store.source,
@@ -90,6 +128,36 @@ def evaluate(
     )
 
 
+def _check_overlap(model: Model, known: list[str], splits: Splits, walks: list[Any]) -> None:
+    protocol = splits.protocol
+    if protocol.train_subjects or protocol.folds > 1:
+        raise DataError(
+            f"{protocol.name} tests on people who are new to the model, but it was trained on "
+            f"{spans_of(known)}. Train with --protocol {protocol.name}, or leave them out."
+        )
+    probes = {i for _, test in splits.folds for r in splits.rounds(test) for i in r.probes.tolist()}
+    if seen := [
+        walks[index].id for index in sorted(probes) if walks[index].digest in model.digests
+    ]:
+        raise DataError(
+            f"the model was trained on {len(seen):,} of the probes, such as {seen[0]}. "
+            "Leave their people out with --subjects."
+        )
+    splits.notes.append(f"The model was trained on other walks of {spans_of(known)}.")
+
+
+def compare(
+    data: Data,
+    methods: Sequence[MethodLike],
+    protocol: str | Protocol = "holdout",
+    *,
+    settings: Settings | None = None,
+    **options: Any,
+) -> Comparison:
+    """:func:`evaluate` each method, for one table."""
+    return _each(data, [(method, settings) for method in methods], protocol, options)
+
+
 def sweep(
     data: Data,
     method: MethodLike,
@@ -98,24 +166,30 @@ def sweep(
     *,
     settings: Settings | None = None,
     **options: Any,
-) -> list[Result]:
-    """Evaluate every combination of the values in ``grid``. ``compare`` makes the table.
-
-    The other arguments are those of :func:`evaluate`.
-    """
+) -> Comparison:
+    """:func:`evaluate` every combination of the values in ``grid``, for one table."""
     for key, values in grid.items():
         if isinstance(values, str) or not np.iterable(values) or not len(values):
             raise InputError(f"the grid needs a list of values for {key}, not {values!r}.")
     runs = [
         {**(settings or {}), **dict(zip(grid, v, strict=True))} for v in product(*grid.values())
     ]
+    return _each(data, [(method, run) for run in runs], protocol, options)
+
+
+def _each(
+    data: Data,
+    runs: Sequence[tuple[MethodLike, Settings | None]],
+    protocol: str | Protocol,
+    options: dict[str, Any],
+) -> Comparison:
     find_protocol(protocol)
     for run in runs:  # A mistake in the last one should not wait for all the others.
-        create(method, run)
+        create(*run)
     store = load(data, **{key: options[key] for key in _LOADING if key in options})
-    results = []
-    with progress_bar("Sweeping", len(runs), "run") as bar:
-        for run in runs:
-            results.append(evaluate(store, method, protocol, settings=run, **options))
+    results = Comparison()
+    with progress_bar("Evaluating", len(runs), "run") as bar:
+        for method, settings in runs:
+            results.append(evaluate(store, method, protocol, settings=settings, **options))
             bar.update()
     return results

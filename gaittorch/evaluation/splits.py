@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaittorch.data import Walk
-from gaittorch.data.records import counted, name_filter, natural_key, spans_of
+from gaittorch.data.records import name_filter, natural_key, spans_of
 from gaittorch.evaluation.protocols import Protocol
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import digest
@@ -22,7 +22,7 @@ HOLDOUT_SHARE = 0.7
 class Round:
     """One gallery, and the probes that are scored against it. Both index the walks."""
 
-    view: str
+    label: str
     gallery: Indices
     probes: Indices
 
@@ -31,17 +31,22 @@ class Splits:
     """The rounds of a protocol, in folds that share one training set.
 
     Attributes:
+        label: Each walk's view or, across conditions, its condition.
         probe_set: The name of each walk's probe set, or ``""``.
         folds: The training walks (``None`` if the gallery serves) and test walks of each fold.
         needed: The walks that take part.
         notes: What the protocol lacks in this data.
     """
 
-    def __init__(self, protocol: Protocol, walks: list[Walk], seed: int) -> None:
+    def __init__(
+        self, protocol: Protocol, walks: list[Walk], seed: int, *, trains: bool = True
+    ) -> None:
+        """Without ``trains``, no walk is needed for training."""
         self.protocol, self._walks, self._seed = protocol, walks, seed
         self.notes: list[str] = []
         self.subject = np.array([walk.subject for walk in walks])
         self.view = np.array([walk.view for walk in walks])
+        self.label = np.array([getattr(walk, protocol.across or "view") for walk in walks])
         names = [walk.walk for walk in walks]
         self._enrollable = _matching(names, protocol.gallery)
         self.probe_set = np.full(len(walks), "", object)
@@ -50,21 +55,28 @@ class Splits:
             if (shared := np.flatnonzero(members & (self.probe_set != ""))).size:
                 raise DataError(f"{names[shared[0]]} is in two probe sets of {protocol.name}.")
             self.probe_set[members] = name
-        if protocol.division == "walks":
-            self.probe_set[self._enrollable] = ""
-        else:
+        if protocol.division != "walks":
             self.probe_set[~self._enrollable] = ""
+        elif protocol.diagonal or not protocol.across:
+            self.probe_set[self._enrollable] = ""
 
         takes_part = self._enrollable | (self.probe_set != "")
-        trains = self._among(protocol.train_subjects, "trains", everyone=False)
-        tested = self._among(protocol.test_subjects, "tests", everyone=True) & ~trains
+        if trains:
+            trainers = self._among(protocol.train_subjects, "trains", everyone=False)
+        else:
+            trainers = np.array([*map(name_filter(protocol.train_subjects or ()), self.subject)])
+        tested = self._among(protocol.test_subjects, "tests", everyone=True) & ~trainers
         self._check(tested, names)
-        self.needed = np.flatnonzero(trains | (tested & (takes_part | (protocol.folds > 1))))
+        self.needed = np.flatnonzero(
+            (trainers & trains) | (tested & (takes_part | (protocol.folds > 1)))
+        )
         self.folds: list[tuple[Indices | None, Indices]] = []
         people = sorted(set(self.subject[tested]), key=natural_key)
+        if protocol.open_set:
+            self._enrollable &= np.isin(self.subject, people[::2])
         for fold in range(protocol.folds):
             held_out = np.isin(self.subject, people[fold :: protocol.folds])
-            train = np.flatnonzero(trains | (tested & ~held_out))
+            train = np.flatnonzero((trainers | (tested & ~held_out)) & trains)
             self.folds.append(
                 (train if len(train) else None, np.flatnonzero(held_out & takes_part))
             )
@@ -72,16 +84,21 @@ class Splits:
     def rounds(self, test: Indices) -> Iterator[Round]:
         """The rounds over one fold's test walks."""
         for view in sorted(set(self.view[test]), key=natural_key):
-            same = self.view[test] == view
-            own = test[same]
+            own = test[self.view[test] == view]
             if self.protocol.division == "leave-one-out":
                 yield from self._each_left_out(view, own)
             elif self.protocol.division == "holdout":
                 enrolled = self._holdout_gallery(own)
                 yield Round(view, enrolled, np.setdiff1d(own, enrolled))
             else:
-                asked = test[~same] if self.protocol.cross_view else own
-                yield Round(view, own[self._enrollable[own]], asked[self.probe_set[asked] != ""])
+                asked = test if self.protocol.across == "view" else own
+                asked = asked[self.probe_set[asked] != ""]
+                for label in sorted(set(self.label[own]), key=natural_key):
+                    gallery = own[self._enrollable[own] & (self.label[own] == label)]
+                    crossing = self.protocol.across and not self.protocol.diagonal
+                    yield Round(
+                        label, gallery, asked[self.label[asked] != label] if crossing else asked
+                    )
 
     def _each_left_out(self, view: str, own: Indices) -> Iterator[Round]:
         """Another camera's record of the probe is left out with it; another pass is not."""
@@ -140,12 +157,24 @@ class Splits:
                 )
         if lacking := [name for name in protocol.probes if name not in present]:
             self.notes.append(f"The data has no probes of the set {', '.join(lacking)}.")
-        views = set(self.view[tested].tolist())
-        if protocol.cross_view and len(views) < 2:
+        if protocol.across and not protocol.diagonal and len(set(self.label[tested])) < 2:
             raise DataError(
-                f"{protocol.name} compares different views, but the data has "
-                f"{counted(len(views), 'view')}. Use a same-view protocol."
+                f"{protocol.name} compares different {protocol.across}s, but the data has "
+                f"1 {protocol.across}. Use another protocol, such as holdout."
             )
+
+
+def training_walks(protocol: Protocol, walks: list[Walk]) -> Indices:
+    """What a model for this protocol may train on: its training people, or else its gallery."""
+    if protocol.train_subjects:
+        chosen = np.array([*map(name_filter(protocol.train_subjects), (w.subject for w in walks))])
+    elif protocol.division == "walks" and protocol.folds == 1 and not protocol.across:
+        chosen = _matching([walk.walk for walk in walks], protocol.gallery)
+    else:
+        raise DataError(f"{protocol.name} has no one training set. Choose people with --subjects.")
+    if not chosen.any():
+        raise DataError(f"the data has none of the walks that {protocol.name} trains on.")
+    return np.flatnonzero(chosen)
 
 
 def _matching(names: list[str], patterns: Iterable[str]) -> NDArray[np.bool]:

@@ -3,6 +3,7 @@
 from gaittorch.methods.catalogue import METHODS, MethodLike, create
 from gaittorch.methods.contract import ClassifierMethod, Method
 from gaittorch.methods.extraction import Features, extract
+from gaittorch.methods.saved import Model
 from gaittorch.methods.settings import read_settings
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Features",
     "Method",
     "MethodLike",
+    "Model",
     "create",
     "extract",
     "read_settings",

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from copy import copy
+from typing import Any
 
 from torch import Tensor
 
 from gaittorch.data import Batch
 from gaittorch.methods.contract import FeatureFunction, Method
+from gaittorch.methods.dynamics import Dynamics
+from gaittorch.methods.fused import Fused
 from gaittorch.methods.gei import EnergyImage, EnergyImageLda
 from gaittorch.methods.lbp import PatternSvm
 from gaittorch.methods.settings import Settings, configured
@@ -16,7 +19,9 @@ from gaittorch.runtime.errors import InputError, check_choice
 MethodLike = str | Method | Callable[[Batch], Tensor]
 """A method's name, an object with the four steps, or a function from a batch to features."""
 
+DEFAULT_METHOD = "fused"
 METHODS: dict[str, Method] = {
+    "fused": Fused(),
     "gei-nn": EnergyImage(cycles=True),
     "gei-lda": EnergyImageLda(),
     "lbp-svm": PatternSvm(threshold=0.0),
@@ -33,6 +38,8 @@ METHODS: dict[str, Method] = {
     "stps-svm": TimeSpectra(),
     "stps-mlp": TimeSpectraMlp(),
     "stps-paper": SignatureSpectrum(),
+    "dynamics": Dynamics(),
+    "dynamics-paper": Dynamics(signals="paper", width=0.25, gain=0.2, sigma=0.01, replays=20),
 }
 
 
@@ -51,6 +58,12 @@ def create(method: MethodLike, settings: Settings | None = None) -> Method:
             )
         method = FeatureFunction(method)
     return configured(method, settings or {})
+
+
+def create_named(name: str, settings: Settings | None = None) -> Any:
+    """Only a named method can be saved, since a file never names code to run."""
+    check_choice("method", name, METHODS)
+    return create(name, settings)
 
 
 def name_of(method: MethodLike) -> str:

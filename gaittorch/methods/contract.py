@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
 from torch import Tensor
 
@@ -42,7 +42,14 @@ def learning(default: Value) -> Value:
 
 @dataclass
 class ClassifierMethod:
-    """The steps of a method that embeds its features and hands them to a classifier."""
+    """The steps of a method that embeds its features and hands them to a classifier.
+
+    Attributes:
+        learned: All that ``fit`` found, by the names under which a model's file keeps it.
+    """
+
+    def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
+        return {}
 
     def embed(self, features: Tensor) -> Tensor:
         return features.flatten(1)
@@ -52,13 +59,23 @@ class ClassifierMethod:
         return NearestNeighbour()
 
     def fit(self, features: Tensor, people: Tensor) -> None:
-        pass
+        self.learned = self.learn(features, people)
 
     def enroll(self, features: Tensor, people: Tensor) -> None:
         self._classifier = self.classifier().fit(self.embed(features), people)
 
     def score(self, features: Tensor) -> Tensor:
         return self._classifier.class_scores(self.embed(features))
+
+
+@dataclass
+class Embeddings(ClassifierMethod):
+    """Features made elsewhere, matched by the nearest neighbour."""
+
+    metric: Literal["euclidean", "cosine"] = "euclidean"
+
+    def classifier(self) -> Any:
+        return NearestNeighbour(metric=self.metric)
 
 
 class FeatureFunction(ClassifierMethod):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gaittorch.data import Batch
-from gaittorch.methods.contract import learning
+from gaittorch.methods.contract import ClassifierMethod, learning
 from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit
 from gaittorch.models.base import check_positive
 from gaittorch.models.estimator_bank import EstimatorBank, check_estimators
@@ -21,7 +21,7 @@ _OUTLIERS = 0.01  # At each end of a signal's range. One broken mask must not se
 
 
 @dataclass
-class Dynamics:
+class Dynamics(ClassifierMethod):
     """An RBF network for the dynamics of each gallery walk, and a bank of estimators.
 
     Attributes:
@@ -39,7 +39,6 @@ class Dynamics:
         gain, a, sigma, replays: Those of :class:`AdaptiveLaw`.
         ridge: That of :class:`RidgeFit`.
         b: The estimators' pole.
-        bank: The :class:`EstimatorBank`, once people are enrolled. It takes :meth:`states`.
     """
 
     signals: Literal["paper", "edges"] = "edges"
@@ -86,34 +85,38 @@ class Dynamics:
         return samples.where(valid_steps(samples).any(1)[:, None, None], torch.nan)
 
     @full_precision()
-    def fit(self, features: Tensor, people: Tensor) -> None:
+    def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
         points = features[features[..., 0].isfinite()]
         if self.signals == "paper":
-            self._origin, self._projection = _range_scaling(points)
-            self._centres = lattice(self.side, 3, device=points.device).to(points)
+            origin, projection = _range_scaling(points)
+            centres = lattice(self.side, 3, device=points.device).to(points)
         else:
             changes = features.diff(dim=1)[valid_steps(features)]
-            self._origin = points.mean(0)
-            self._projection = _steady_axes(points, changes, self.dimensions, self.shrinkage)
-            self._centres = cluster_centres(self.states(points), self.centres)
+            origin = points.mean(0)
+            projection = _steady_axes(points, changes, self.dimensions, self.shrinkage)
+            centres = cluster_centres((points - origin) @ projection, self.centres)
+        return {"origin": origin, "projection": projection, "centres": centres}
 
     @full_precision()
-    def states(self, signals: Tensor) -> Tensor:
+    def embed(self, features: Tensor) -> Tensor:
         """The state x for features, or for one frame's signals."""
-        return (signals @ self._projection).sub_(self._origin @ self._projection)
+        projection = self.learned["projection"]
+        return (features @ projection).sub_(self.learned["origin"] @ projection)
 
-    def enroll(self, features: Tensor, people: Tensor) -> None:
-        self.bank = EstimatorBank(
-            self._centres, width=self.width, step_s=self.step_s, rule=self._rule(), b=self.b
+    def classifier(self) -> EstimatorBank:
+        centres = self.learned["centres"]
+        return EstimatorBank(
+            centres, width=self.width, step_s=self.step_s, rule=self._rule(), b=self.b
         )
-        self.add(features, people)
+
+    @property
+    def bank(self) -> EstimatorBank:
+        """The estimators of the enrolled walks. They take what :meth:`embed` gives."""
+        return self._classifier
 
     def add(self, features: Tensor, people: Tensor) -> None:
         """Enrol more walks, of known people or new ones, and leave the rest as they are."""
-        self.bank.partial_fit(self.states(features), people)
-
-    def score(self, features: Tensor) -> Tensor:
-        return self.bank.class_scores(self.states(features))
+        self.bank.partial_fit(self.embed(features), people)
 
     def _rule(self) -> AdaptiveLaw | RidgeFit:
         if self.rule == "ridge":
@@ -142,7 +145,3 @@ def _steady_axes(points: Tensor, changes: Tensor, count: int, shrinkage: float) 
     whitening = axes / values.sqrt()
     values, axes = torch.linalg.eigh(whitening.T @ spread @ whitening)
     return (whitening @ axes[:, -count:] / values[-count:].sum().sqrt()).to(points.dtype)
-
-
-PAPER = Dynamics(signals="paper", width=0.25, gain=0.2, sigma=0.01, replays=20)
-"""The settings closest to the paper."""

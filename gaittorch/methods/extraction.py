@@ -10,7 +10,7 @@ from torch import Tensor
 from gaittorch.data import Data, Skip, Store, Walk, load
 from gaittorch.data.cache import cache_features, cached_features
 from gaittorch.data.records import Names, counted, summarise_skips
-from gaittorch.methods.catalogue import MethodLike, create, is_built_in
+from gaittorch.methods.catalogue import DEFAULT_METHOD, MethodLike, create, is_built_in
 from gaittorch.methods.contract import Method
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.runtime.devices import DeviceLike, resolve_device
@@ -54,7 +54,7 @@ class Features:
 
 def extract(
     data: Data,
-    method: MethodLike = "flbp-svm",
+    method: MethodLike = DEFAULT_METHOD,
     *,
     settings: Settings | None = None,
     subjects: Names = None,
@@ -114,7 +114,7 @@ def _compute(store: Store, method: Method, device: torch.device) -> Tensor:
     values = torch.empty(0)
     done = 0
     with progress_bar("Extracting", len(store), "seq") as bar:
-        for batch in store.batches(device):
+        for batch in store.batches(device, frame_bytes=getattr(method, "frame_bytes", 0)):
             rows = torch.as_tensor(method.extract(batch), device=device)
             if (
                 rows.ndim < 2

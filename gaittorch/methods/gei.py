@@ -9,6 +9,7 @@ from gaittorch import ops
 from gaittorch.data import Batch
 from gaittorch.methods.contract import ClassifierMethod, learning
 from gaittorch.models import LDA, PCA, NearestNeighbour
+from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import owners, segment_sum
 from gaittorch.runtime.errors import InputError
 
@@ -49,14 +50,14 @@ class EnergyImageLda(EnergyImage):
         if not (0 < self.variance < 1 and 0 <= self.shrinkage <= 1):
             raise InputError("variance and shrinkage must each be between 0 and 1.")
 
-    def fit(self, features: Tensor, people: Tensor) -> None:
-        self._pca = PCA(self.variance)
-        reduced = self._pca.fit_transform(features.flatten(1))
-        self._lda = LDA(shrinkage=self.shrinkage).fit(reduced, people)
+    def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
+        pca = PCA(self.variance).fit(features.flatten(1))
+        lda = LDA(shrinkage=self.shrinkage).fit(pca.transform(features.flatten(1)), people)
+        return {"mean": pca.mean_, "axes": inner_products(lda.components_, pca.components_.T)}
 
     def embed(self, features: Tensor) -> Tensor:
-        return self._lda.transform(self._pca.transform(features.flatten(1)))
+        return inner_products(features.flatten(1) - self.learned["mean"], self.learned["axes"])
 
     def classifier(self) -> Any:
         # With two people LDA leaves one dimension, in which a cosine is only a sign.
-        return NearestNeighbour(metric="cosine" if len(self._lda.classes_) > 2 else "euclidean")
+        return NearestNeighbour(metric="cosine" if len(self.learned["axes"]) > 1 else "euclidean")

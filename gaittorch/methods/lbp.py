@@ -11,7 +11,7 @@ from gaittorch import ops
 from gaittorch.data import Batch
 from gaittorch.methods.contract import learning
 from gaittorch.methods.gei import EnergyImage
-from gaittorch.methods.scaling import Scaler
+from gaittorch.methods.scaling import learn_scale, scaled
 from gaittorch.models.base import check_positive
 from gaittorch.models.svc import SVC, CentredSVC
 from gaittorch.ops.filters import root
@@ -28,7 +28,7 @@ class PatternSvm(EnergyImage):
         crop: Crop the energy image to its bounding box first.
         uniform: Keep only the 58 uniform patterns.
         root: Take the square root of each bin, so that flat ground does not drown the edges.
-        balance: See :class:`Scaler`.
+        balance: See :func:`learn_scale`.
         kernel, C: The SVM's. Features have unit variance in total; ``poly`` is quadratic.
     """
 
@@ -54,11 +54,11 @@ class PatternSvm(EnergyImage):
         histograms = patterns(images, regions=self.regions, uniform=self.uniform)
         return root(histograms) if self.root else histograms
 
-    def fit(self, features: Tensor, people: Tensor) -> None:
-        self._scaler = Scaler(features, balance=self.balance)
+    def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
+        return learn_scale(features, balance=self.balance)
 
     def embed(self, features: Tensor) -> Tensor:
-        return self._scaler(features)
+        return scaled(features, self.learned)
 
     def classifier(self) -> Any:
         model = CentredSVC if self.balance else SVC

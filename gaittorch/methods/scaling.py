@@ -1,25 +1,24 @@
-"""Centring and scaling features for a classifier."""
+"""Centring and scaling features of shape (N, groups, values) for a classifier."""
 
 from torch import Tensor
 
 
-class Scaler:
-    """Centres features of shape (N, groups, values), and brings their total variance to 1.
+def learn_scale(features: Tensor, *, balance: bool) -> dict[str, Tensor]:
+    """What :func:`scaled` needs to centre features and bring their total variance to 1.
 
     Args:
         balance: Give every group's departure from the mean the same length, so that one part of
             the body, under a coat or a bag, cannot outweigh the others.
     """
+    learned = {"mean": features.mean(0)}
+    if not balance:
+        learned["spread"] = features.var(0, correction=0).sum().sqrt().clamp(min=1e-30)
+    return learned
 
-    def __init__(self, features: Tensor, *, balance: bool) -> None:
-        self.mean = features.mean(0)
-        self.spread = (
-            None if balance else features.var(0, correction=0).sum().sqrt().clamp(min=1e-30)
-        )
 
-    def __call__(self, features: Tensor) -> Tensor:
-        centred = features - self.mean
-        if self.spread is not None:
-            return centred.div_(self.spread).flatten(1)
-        lengths = centred.norm(dim=2, keepdim=True).clamp_(min=1e-4)
-        return centred.div_(lengths * features.shape[1] ** 0.5).flatten(1)
+def scaled(features: Tensor, learned: dict[str, Tensor]) -> Tensor:
+    centred = features - learned["mean"]
+    if "spread" in learned:
+        return centred.div_(learned["spread"]).flatten(1)
+    lengths = centred.norm(dim=2, keepdim=True).clamp_(min=1e-4)
+    return centred.div_(lengths * features.shape[1] ** 0.5).flatten(1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -11,11 +11,12 @@ from torch import Tensor
 from gaittorch import ops
 from gaittorch.data import Batch
 from gaittorch.methods.contract import ClassifierMethod, learning
-from gaittorch.methods.scaling import Scaler
+from gaittorch.methods.scaling import learn_scale, scaled
 from gaittorch.models import MLP, PCA
 from gaittorch.models.base import check_positive
 from gaittorch.models.svc import SVC, CentredSVC
 from gaittorch.ops.filters import gradients, root
+from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import owners, segment_sum, starts
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.memory import tiles
@@ -31,9 +32,11 @@ class MotionSpectra(ClassifierMethod):
         source: Measure motion on the masks, or on the grey foreground of video.
         block, radius: Of the block matching.
         cell_height, cell_width, bins: Of the HOG.
-        balance: See :class:`Scaler`.
+        balance: See :func:`learn_scale`.
         keep, share_of: PCA keeps this share of the ``components`` or ``variance``. 1 skips it.
     """
+
+    frame_bytes: ClassVar[int] = 4096
 
     source: Literal["masks", "grey"] = "masks"
     block: int = 8
@@ -49,14 +52,18 @@ class MotionSpectra(ClassifierMethod):
         if not 0 < self.keep <= 1:
             raise InputError(f"keep must be a share above 0 and up to 1, not {self.keep}.")
 
-    def fit(self, features: Tensor, people: Tensor) -> None:
-        self._scaler = Scaler(features, balance=self.balance)
+    def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
+        learned = learn_scale(features, balance=self.balance)
         if self.keep < 1:
-            self._pca = PCA(self.keep, share_of=self.share_of).fit(self._scaler(features))
+            pca = PCA(self.keep, share_of=self.share_of).fit(scaled(features, learned))
+            learned |= {"origin": pca.mean_, "axes": pca.components_}
+        return learned
 
     def embed(self, features: Tensor) -> Tensor:
-        scaled = self._scaler(features)
-        return self._pca.transform(scaled) if self.keep < 1 else scaled
+        values = scaled(features, self.learned)
+        if self.keep < 1:
+            return inner_products(values - self.learned["origin"], self.learned["axes"])
+        return values
 
     def classifier(self) -> Any:
         model = CentredSVC if self.balance else SVC

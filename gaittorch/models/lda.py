@@ -24,6 +24,7 @@ class LDA(TransformerMixin, Model):
             the identity. Without it, directions in which no class varies are left out.
     """
 
+    components_: Array
     _mean: Tensor
     _directions: Tensor
 
@@ -83,6 +84,7 @@ class LDA(TransformerMixin, Model):
         directions = torch.linalg.svd(between, full_matrices=False).Vh[:kept] @ whitening.T
         signs = directions.gather(1, directions.abs().argmax(1, keepdim=True)).sign()
         self._directions = (directions * signs).to(samples)
+        self.components_ = in_kind(self._directions, X)
         return self
 
     def transform(self, X: Array) -> Array:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gaittorch.models.base import Array, Classifier, in_kind
 from gaittorch.ops.products import inner_products
+from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.devices import DeviceLike
 from gaittorch.runtime.errors import check_choice
 from gaittorch.runtime.memory import tiles
@@ -18,18 +19,27 @@ class NearestNeighbour(Classifier):
 
     Args:
         metric: ``euclidean`` or ``cosine``.
+        pooled: Replace each class's samples by their mean.
     """
 
-    def __init__(self, *, metric: str = "euclidean", device: DeviceLike | None = None) -> None:
+    def __init__(
+        self, *, metric: str = "euclidean", pooled: bool = False, device: DeviceLike | None = None
+    ) -> None:
         self.metric = metric
+        self.pooled = pooled
         self.device = device
 
     def fit(self, X: Array, y: Array) -> Self:
         check_choice("metric", self.metric, ("euclidean", "cosine"))
         samples = self._training_input(X)
         self._codes = self._encode_classes(y, samples)
+        if self.pooled:
+            sizes = self._codes.bincount()
+            samples = segment_sum(samples[self._codes.argsort(stable=True)], sizes) / sizes[:, None]
+            self._codes = torch.arange(len(sizes), device=sizes.device)
         self._origin = samples.mean(0)
         self._samples = self._placed(samples)
+        self._squares = self._samples.norm(dim=1) ** 2
         return self
 
     def predict(self, X: Array) -> Array:
@@ -46,13 +56,12 @@ class NearestNeighbour(Classifier):
     def _scores(self, X: Array) -> Tensor:
         probes = self._input(X, "_samples")
         scores = probes.new_full((len(probes), len(self.classes_)), -torch.inf)
-        squares = self._samples.norm(dim=1) ** 2
         probe_bytes = (2 * len(self._samples) + probes.shape[1]) * probes.element_size()
         for tile in tiles(len(probes), probe_bytes, probes.device, least=1024):
             placed = self._placed(probes[tile])
             nearness = inner_products(placed, self._samples)
             if self.metric == "euclidean":
-                nearness.mul_(-2).add_(squares).add_(placed.norm(dim=1, keepdim=True) ** 2)
+                nearness.mul_(-2).add_(self._squares).add_(placed.norm(dim=1, keepdim=True) ** 2)
                 nearness.clamp_(min=0).sqrt_().neg_()
             scores[tile].scatter_reduce_(1, self._codes.expand_as(nearness), nearness, "amax")
         return scores

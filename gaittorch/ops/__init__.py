@@ -15,6 +15,7 @@ from gaittorch.ops.moving_edges import dynamic_images
 from gaittorch.ops.orientations import hog, orientation_histograms
 from gaittorch.ops.patterns import fuzzy_lbp, lbp
 from gaittorch.ops.regions import body_regions
+from gaittorch.ops.signals import clipped_frames, edge_signals, resample, shape_signals
 from gaittorch.ops.spectra import harmonics, periodogram, welch
 
 KERNELS = (patterns.KERNEL,)
@@ -25,9 +26,11 @@ __all__ = [
     "PackedMasks",
     "align",
     "body_regions",
+    "clipped_frames",
     "crop_to_body",
     "difference_neighbours",
     "dynamic_images",
+    "edge_signals",
     "energy_image",
     "estimate_background",
     "fuzzy_lbp",
@@ -41,6 +44,8 @@ __all__ = [
     "orientation_histograms",
     "pack_masks",
     "periodogram",
+    "resample",
+    "shape_signals",
     "smooth",
     "subpixel_motion",
     "subtract_background",

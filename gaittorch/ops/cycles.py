@@ -7,9 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.ops.segments import check_lengths, owners, segment_sum, starts, windows
+from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, windows
 from gaittorch.runtime.devices import full_precision
-from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.memory import tiles
 
 LONGEST_STRIDE_S = 2.4
@@ -41,7 +40,7 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     """
     check_images(frames, "frames")
     lengths = check_lengths(lengths, frames.shape[0], frames.device)
-    times = _elapsed(times, lengths, frames.shape[0])
+    times = elapsed(times, lengths, frames.shape[0])
     steps = torch.arange((_OCTAVES + 1) * _PER_OCTAVE + 1, device=frames.device)
     hertz = 2 ** (steps / _PER_OCTAVE) / LONGEST_STRIDE_S
     amplitude = _leg_power(frames, lengths, times, hertz).sqrt()
@@ -75,7 +74,7 @@ def gait_cycles(period: Tensor, lengths: Tensor, times: Tensor) -> Tensor:
     """
     total = times.shape[0]
     lengths = check_lengths(lengths, total, times.device)
-    times, owner = _elapsed(times, lengths, total), owners(lengths, total)
+    times, owner = elapsed(times, lengths, total), owners(lengths, total)
     count = (_durations(times, lengths) / period + 1e-3).floor()
     margin = (_last(times, lengths) - count * period) / 2
     cycle = ((times - margin[owner]) / period[owner]).floor()
@@ -102,13 +101,6 @@ def key_frames(activity: Tensor, cycles: Tensor, lengths: Tensor, *, count: int)
     place = torch.arange(total, device=cycles.device) - torch.searchsorted(groups, groups)
     kept = torch.empty_like(cycles, dtype=torch.bool).scatter_(0, busiest[order], place < count)
     return kept & (cycles >= 0)
-
-
-def _elapsed(times: Tensor, lengths: Tensor, total: int) -> Tensor:
-    if times.shape != (total,):
-        raise InputError(f"times must have shape ({total},), not {tuple(times.shape)}.")
-    times = times.to(lengths.device)
-    return (times - times[starts(lengths)[owners(lengths, total)]]).float()
 
 
 def _last(times: Tensor, lengths: Tensor) -> Tensor:

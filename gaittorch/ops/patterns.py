@@ -15,11 +15,12 @@ from gaittorch.runtime.memory import tiles
 
 Regions = int | str | Sequence[Region] | None
 
-# Bits run clockwise from the top left. These are their numbers in reading order.
-_BITS = (0, 1, 2, 7, 3, 6, 5, 4)
+# Row and column in the 3x3 neighbourhood of bits 0 to 7, and those bits in reading order.
+NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+_BITS = sorted(range(8), key=NEIGHBOURS.__getitem__)
 _CODES = range(256)
 # The codes that are a single arc of ones: edges, corners and flat ground.
-_UNIFORM = [code for code in _CODES if (code ^ (code >> 1 | (code & 1) << 7)).bit_count() <= 2]
+UNIFORM = [code for code in _CODES if (code ^ (code >> 1 | (code & 1) << 7)).bit_count() <= 2]
 # Where each code is found when its bits are taken in reading order.
 _CELL = [sum((code >> bit & 1) << place for place, bit in enumerate(_BITS)) for code in _CODES]
 
@@ -74,7 +75,7 @@ def _histograms(images: Tensor, regions: Regions, threshold: float, uniform: boo
     if isinstance(regions, int | str):
         regions = body_regions(regions, height - 2)
     boxes = region_pixels(tuple(regions), height - 2, width - 2)
-    codes = _UNIFORM if uniform else _CODES
+    codes = UNIFORM if uniform else _CODES
     if images.dtype == torch.float32 and KERNEL.accepts(images):
         table = torch.tensor(boxes, dtype=torch.int32, device=images.device)
         result = images.new_empty(count, len(boxes), len(_CODES))

@@ -12,7 +12,7 @@ _LEAST_MULTIPLICATIONS = 1 << 26
 @full_precision()
 def inner_products(first: Tensor, second: Tensor) -> Tensor:
     """``first @ second.T`` in full precision, for shapes (M, D) and (N, D)."""
-    large = first.numel() * second.shape[0] >= _LEAST_MULTIPLICATIONS
+    large = len(first) >= 64 and first.numel() * len(second) >= _LEAST_MULTIPLICATIONS
     if first.is_cpu and first.dtype == torch.float32 and large:
         # As a 1x1 convolution the product goes to oneDNN, which uses AVX-512 on every make of CPU.
         # The matmul's MKL does so only on Intel's, and takes twice as long on AMD's.

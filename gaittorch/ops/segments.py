@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gaittorch.runtime.devices import is_asynchronous
+from gaittorch.runtime.devices import full_precision, is_asynchronous
 from gaittorch.runtime.errors import InputError
 
 
@@ -68,3 +68,19 @@ def windows(lengths: Tensor, size: int, total: int) -> tuple[Tensor, Tensor, Ten
     rows = first[:, None] + torch.arange(size, device=device)
     last = lengths.cumsum(0)[owner, None] - 1
     return rows.minimum(last), rows <= last, counts
+
+
+@full_precision()
+def weighted_sums(values: Tensor, lengths: Tensor, weights: Tensor) -> Tensor:
+    """``weights.T @ values`` within each sequence: shapes (F, C) and (F, K) give (N, K, C)."""
+    rows, inside, counts = windows(lengths, 32, len(values))
+    runs = values.index_select(0, rows.flatten()).view(*rows.shape, values.shape[1])
+    return segment_sum((weights[rows] * inside[..., None]).mT @ runs, counts)
+
+
+def elapsed(times: Tensor, lengths: Tensor, total: int) -> Tensor:
+    """Seconds since the first frame of each row's sequence, as float32."""
+    if times.shape != (total,):
+        raise InputError(f"times must have shape ({total},), not {tuple(times.shape)}.")
+    times = times.to(lengths.device)
+    return (times - times[starts(lengths)[owners(lengths, total)]]).float()

@@ -5,9 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.alignment import Geometry
-from gaittorch.ops.cycles import _elapsed
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.ops.segments import check_lengths, owners, segment_sum, starts
+from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, starts
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.memory import tiles
 
@@ -52,15 +51,20 @@ def edge_signals(frames: Frames, *, bands: int = 16) -> Tensor:
     if bands < 1:
         raise InputError(f"bands must be 1 or more, not {bands}.")
     total, height, width = frames.shape
-    columns = torch.arange(1, width + 1, dtype=torch.float32, device=frames.device)
-    signals = columns.new_empty(total, 2 * bands)
+    signals = torch.empty(total, 2 * bands, dtype=torch.float32, device=frames.device)
     for tile in tiles(total, 12 * height * width, frames.device):
-        body = levels(frames[tile]).div(255).round_()
-        left, right = ((body * ramp).amax(2) for ramp in (columns.flip(0), columns))
-        reach = torch.stack([left - (width - width // 2), right - width // 2], 1)
-        reach *= right.sign()[:, None] / height  # An empty row reaches nowhere.
+        reach = row_reaches(levels(frames[tile]).div(255).round_()) / height
         signals[tile] = F.adaptive_avg_pool1d(reach, bands).flatten(1)
     return signals
+
+
+def row_reaches(masks: Tensor) -> Tensor:
+    """Pixels to the left and right of the centre in each row of 0/1 floats, shape (F, 2, H)."""
+    width = masks.shape[2]
+    columns = torch.arange(1, width + 1, dtype=masks.dtype, device=masks.device)
+    left, right = ((masks * ramp).amax(2) for ramp in (columns.flip(0), columns))
+    reach = torch.stack([left - (width - width // 2), right - width // 2], 1)
+    return reach.mul_(right.sign()[:, None])  # An empty row reaches nowhere.
 
 
 def clipped_frames(geometry: Geometry, lengths: Tensor) -> Tensor:
@@ -117,7 +121,7 @@ def resample(
         )
     total, device = values.shape[0], values.device
     lengths = check_lengths(lengths, total, device)
-    ticks = _ticks(_elapsed(times, lengths, total))
+    ticks = _ticks(elapsed(times, lengths, total))
     if not total:
         return values.new_full((len(lengths), steps, values.shape[1]), torch.nan)
     owner, present = owners(lengths, total), values.isfinite().all(1)

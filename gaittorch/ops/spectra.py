@@ -3,16 +3,14 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from gaittorch.ops.segments import check_lengths, owners, segment_sum, windows
+from gaittorch.ops.segments import check_lengths, owners, segment_sum, weighted_sums
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.memory import tiles
 
 _WINDOWS = {"hann": torch.hann_window, "hamming": torch.hamming_window, "boxcar": torch.ones}
-_RUN = 32
 
 
 def welch(
@@ -100,5 +98,4 @@ def harmonics(
     normal.diagonal(dim1=1, dim2=2)[:, 1:] += 0.5
     normal[:, 0, 0] += 1e-6
     solve = (torch.linalg.inv_ex(normal).inverse[owners(lengths, total)] * weighted[:, None]).sum(2)
-    rows, inside, counts = windows(lengths, _RUN, total)
-    return segment_sum((solve[rows] * inside[..., None]).mT @ F.embedding(rows, signals), counts)
+    return weighted_sums(signals, lengths, solve)

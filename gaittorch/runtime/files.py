@@ -42,7 +42,10 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}.")
     for source in filter(None, inputs):
-        if path.resolve() in (source.resolve(), source.resolve() / STORE_INDEX):
+        inside = path.resolve().parent == source.resolve() and path.exists()
+        if path.resolve() == source.resolve() or (
+            inside and (path.name == STORE_INDEX or path.suffix == ".safetensors")
+        ):
             raise InputError(f"cannot write {path}: it is one of the inputs.")
 
 

@@ -1,0 +1,45 @@
+"""The threshold below which a match is answered "unknown"."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from gaittorch.runtime.errors import InputError
+
+LEAST_PEOPLE = 8
+_FOLDS = 8
+_MOST_STRANGERS = 4000
+
+Scorer = Callable[[Tensor, Tensor], Tensor]
+"""From the rows to enrol and the rows to probe with, to the probes' scores for each person."""
+
+
+def stranger_scores(people: Tensor, eligible: Tensor, scorer: Scorer) -> Tensor:
+    """The best score of each walk when its person is left out of the gallery, sorted.
+
+    Args:
+        people: The number of each row's person.
+        eligible: The rows that can stand for a stranger's.
+    """
+    candidates = people[eligible].unique()
+    if len(candidates) < LEAST_PEOPLE:
+        return torch.empty(0)
+    best = []
+    for fold in range(_FOLDS):
+        out = torch.isin(people, candidates[fold::_FOLDS])
+        probes = (out & eligible).nonzero()[:, 0]
+        probes = probes[:: math.ceil(len(probes) * _FOLDS / _MOST_STRANGERS)]
+        best.append(scorer((~out).nonzero()[:, 0], probes).amax(1).cpu())
+    return torch.cat(best).sort().values
+
+
+def threshold_for(strangers: Tensor, false_accept: float) -> float | None:
+    """The score that this share of strangers exceed, or ``None`` with too few to tell."""
+    if not 0 < false_accept < 1:
+        raise InputError(f"the false-accept rate must be between 0 and 1, not {false_accept}.")
+    # The strangers met a gallery that was a fold short, which gave them fewer chances.
+    share = 1 - (1 - false_accept) ** (1 - 1 / _FOLDS)
+    above = math.floor(share * (len(strangers) + 1))
+    return float(strangers[-above]) if above else None

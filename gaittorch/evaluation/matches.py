@@ -1,0 +1,75 @@
+"""What ``identify`` answers."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gaittorch.data import Skip
+from gaittorch.data.records import summarise_skips
+from gaittorch.evaluation.calibration import LEAST_PEOPLE
+from gaittorch.runtime.files import PathLike, write_json
+
+
+@dataclass(frozen=True)
+class Match:
+    """The candidates for one walk, best first, with their scores.
+
+    Attributes:
+        threshold: The score to exceed, or ``None`` if the gallery is too small to calibrate one.
+    """
+
+    walk: str
+    candidates: list[tuple[str, float]]
+    threshold: float | None
+
+    @property
+    def status(self) -> str:
+        """``identified``, ``unknown``, or without a threshold ``unverified``."""
+        if self.threshold is None:
+            return "unverified"
+        return "identified" if self.candidates[0][1] > self.threshold else "unknown"
+
+    @property
+    def person(self) -> str | None:
+        """The best candidate, unless the walker is unknown."""
+        return None if self.status == "unknown" else self.candidates[0][0]
+
+
+@dataclass(frozen=True, repr=False)
+class Identification:
+    """A match for each usable walk. ``print`` gives the report."""
+
+    matches: list[Match]
+    false_accept: float
+    skips: list[Skip]
+
+    def to_dict(self) -> dict[str, Any]:
+        matches = [
+            {"walk": m.walk, "status": m.status, "person": m.person, "threshold": m.threshold}
+            | {"candidates": [{"person": name, "score": score} for name, score in m.candidates]}
+            for m in self.matches
+        ]
+        skipped = [asdict(skip) for skip in self.skips]
+        return {"matches": matches, "false_accept": self.false_accept, "skipped": skipped}
+
+    def save(self, file: PathLike) -> None:
+        write_json(file, self.to_dict())
+
+    def __repr__(self) -> str:
+        lines = []
+        for match in self.matches:
+            doubt = " (unverified)" * (match.status == "unverified")
+            lines.append(f"{match.walk}: {match.person or 'unknown'}{doubt}")
+            for place, (name, score) in enumerate(match.candidates, 1):
+                lines.append(f"  {place:>2}. {score:8.3f}  {name}")
+        if (threshold := self.matches[0].threshold) is None:
+            footer = (
+                f"Unverified: a stranger also gets a name. Calibration needs {LEAST_PEOPLE} "
+                "enrolled people whom no model was trained on, with about "
+                f"{1.2 / self.false_accept:.0f} walks in all."
+            )
+        else:
+            footer = (
+                f"A name needs a score above {threshold:.3f}, which about "
+                f"{100 * self.false_accept:g}% of strangers' walks reach."
+            )
+        return "\n".join([*lines, footer, *summarise_skips(self.skips)])

@@ -1,0 +1,154 @@
+"""Training a method, and keeping the result as one file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from gaittorch.data import Preparation, Skip, Walk
+from gaittorch.data.records import counted, natural_key, spans_of, summarise_skips
+from gaittorch.methods.catalogue import create
+from gaittorch.methods.extraction import Features
+from gaittorch.methods.settings import settings_of
+from gaittorch.runtime.errors import DataError, InputError
+from gaittorch.runtime.files import PathLike, replacing
+
+VERSION = 1
+
+
+def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    """Atomically write a safetensors file that says what it is, with ``facts`` as JSON."""
+    header = {"format": f"gaittorch-{kind}", "version": str(VERSION), "facts": json.dumps(facts)}
+    with replacing(path) as partial:
+        try:
+            save_file({name: t.cpu().contiguous() for name, t in tensors.items()}, partial, header)
+        except SafetensorError as error:
+            raise DataError(f"cannot write {path}: {error}") from error
+
+
+@contextmanager
+def read_tensors(path: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dict[str, Any]]]:
+    """The tensors and facts of such a file. A fact that is missing or wrong counts as damage."""
+    if not path.is_file():
+        raise DataError(f"there is no {kind} at {path}.")
+    try:
+        with safe_open(path, "pt") as file:
+            header = file.metadata() or {}
+            if header.get("format") != f"gaittorch-{kind}":
+                raise DataError(f"{path} is not a gaittorch {kind}.")
+            if int(header["version"]) > VERSION:
+                raise DataError(
+                    f"{path} has format version {header['version']}. Upgrade gaittorch."
+                )
+            yield {name: file.get_tensor(name) for name in file.keys()}, json.loads(header["facts"])  # noqa: SIM118
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{path} is damaged, or is not a gaittorch {kind} ({error}).") from error
+
+
+def people_of(subjects: Iterable[str], device: torch.device) -> tuple[list[str], Tensor]:
+    """The distinct names, sorted, and each subject's number among them."""
+    names, codes = np.unique(np.array([*subjects], str), return_inverse=True)
+    return names.tolist(), torch.from_numpy(codes).to(device)
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A fitted method, with how its frames are prepared and whom it was trained on.
+
+    Attributes:
+        trained_on: For each training subject, their conditions and the digests of their walks.
+        skips: What training left out. It is not saved.
+    """
+
+    name: str
+    settings: dict[str, Any]
+    learned: dict[str, Tensor]
+    preparation: Preparation
+    trained_on: dict[str, dict[str, list[str]]]
+    synthetic: bool
+    skips: list[Skip] = field(default_factory=list)
+
+    @staticmethod
+    def of(name: str, method: Any, preparation: Preparation, features: Features) -> "Model":
+        trained_on: dict[str, dict[str, list[str]]] = {}
+        for walk in features.walks:
+            facts = trained_on.setdefault(walk.subject, {"conditions": [], "digests": []})
+            facts["conditions"] = sorted({*facts["conditions"], walk.condition})
+            facts["digests"].append(walk.digest)
+        return Model(
+            name,
+            settings_of(method),
+            method.learned,
+            preparation,
+            trained_on,
+            features.synthetic,
+            features.skips,
+        )
+
+    @staticmethod
+    def load(file: "PathLike | Model") -> "Model":
+        if isinstance(file, Model):
+            return file
+        with read_tensors(Path(file), "model") as (learned, facts):
+            create(facts["name"], facts["settings"])
+            facts.update(learned=learned, preparation=Preparation(**facts["preparation"]))
+            return Model(**facts)
+
+    def save(self, file: PathLike) -> None:
+        facts = {key: getattr(self, key) for key in ("name", "settings", "trained_on", "synthetic")}
+        write_tensors(
+            Path(file), "model", self.learned, facts | {"preparation": asdict(self.preparation)}
+        )
+
+    def method(self, device: torch.device) -> Any:
+        """The fitted method, ready to enrol on ``device``."""
+        method: Any = create(self.name, self.settings)
+        method.learned = {name: tensor.to(device) for name, tensor in self.learned.items()}
+        return method
+
+    def is_same(self, other: "Model | None") -> bool:
+        return (
+            other is not None
+            and (self.name, self.settings) == (other.name, other.settings)
+            and self.learned.keys() == other.learned.keys()
+            and all(t.cpu().equal(other.learned[name].cpu()) for name, t in self.learned.items())
+        )
+
+    @cached_property
+    def digests(self) -> set[str]:
+        return {digest for facts in self.trained_on.values() for digest in facts["digests"]}
+
+    def knows(self, walks: Iterable[Walk]) -> list[str]:
+        """The subjects among ``walks`` who took part in training.
+
+        Data sets reuse numbers, so a name counts only together with a condition that it trained in.
+        """
+        known = {
+            walk.subject
+            for walk in walks
+            if walk.digest in self.digests
+            or walk.condition in self.trained_on.get(walk.subject, {}).get("conditions", ())
+        }
+        return sorted(known, key=natural_key)
+
+    def __repr__(self) -> str:
+        walks = sum(len(facts["digests"]) for facts in self.trained_on.values())
+        title = (
+            f"{self.name}, trained on {counted(walks, 'sequence')} of "
+            f"{counted(len(self.trained_on), 'subject')} ({spans_of(self.trained_on)})"
+        ) + " (SYNTHETIC data)" * self.synthetic
+        return "\n".join([title, *summarise_skips(self.skips)])
+
+
+def check_no_settings(method: object, settings: object) -> None:
+    if method is not None or settings:
+        raise InputError("a model already has its method and settings. Give only the model.")

@@ -1,0 +1,103 @@
+"""A metric learned in closed form: kernel ridge regression onto the training identities."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch.ops.products import inner_products
+from gaittorch.ops.segments import segment_sum
+from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.memory import require, tiles
+
+_FLOOR = 0.1  # Of the mean variance, added before any whitening.
+_JITTER = 1e-3
+_MOST_TARGETS = 512
+
+
+@full_precision()
+def learn_metric(
+    samples: Tensor, people: Tensor, *, size: int, gamma: float, ridge: float, landmarks: int
+) -> dict[str, Tensor]:
+    """Learn a map under which one person's samples are close, for :func:`apply_metric`.
+
+    The samples are half whitened within people, and brought to unit length. A Gaussian kernel
+    regresses them onto who they are. Of that prediction, the ``size`` strongest directions are
+    kept, and whitened within people. New people are thus described by whom they resemble.
+
+    Args:
+        samples: Centred, shape (N, D), sorted by person.
+        people: Their numbers from 0, shape (N,).
+        landmarks: With more samples than this, the kernel is taken against that many of them
+            (Nystrom's method), in tiles, so that time is linear in N.
+    """
+    sizes = people.bincount()
+    whitening = _whitening(samples, people, sizes, power=0.5)
+    samples = F.normalize(inner_products(samples, whitening))
+    count = min(landmarks, len(samples))
+    require(12 * count**2, f"a kernel on {count:,} landmarks (a setting)", samples.device)
+    anchors = samples[torch.arange(count, device=samples.device) * len(samples) // count]
+    codes = _identity_codes(len(sizes), samples)
+    targets = codes - (sizes.to(codes) @ codes) / len(samples)
+
+    gram = _kernel(anchors, anchors, gamma)
+    if count == len(samples):
+        gram.diagonal().add_(ridge)
+        weights = torch.cholesky_solve(targets[people], torch.linalg.cholesky(gram))
+        predicted = targets[people] - ridge * weights
+    else:
+        gram.diagonal().add_(_JITTER)
+        factor = torch.linalg.cholesky(gram)
+        normal, moments = gram.zero_(), samples.new_zeros(count, targets.shape[1])
+        normal.diagonal().add_(ridge)
+        for tile in _tiles(samples, anchors):
+            basis = _kernel(samples[tile], anchors, gamma).T
+            basis = torch.linalg.solve_triangular(factor, basis, upper=False).contiguous()
+            normal += inner_products(basis, basis)
+            moments += basis @ targets[people[tile]]
+        weights = torch.cholesky_solve(moments, torch.linalg.cholesky(normal))
+        weights = torch.linalg.solve_triangular(factor.T, weights, upper=True)
+        predicted = _predict(samples, anchors, weights, gamma)
+
+    strongest = torch.linalg.eigh((predicted.T @ predicted).double()).eigenvectors
+    strongest = strongest[:, -min(size, len(sizes) - 1) :].to(samples)
+    weights = weights @ strongest @ _whitening(predicted @ strongest, people, sizes, power=1).T
+    return {"whitening": whitening, "anchors": anchors, "weights": weights}
+
+
+@full_precision()
+def apply_metric(samples: Tensor, learned: dict[str, Tensor], *, gamma: float) -> Tensor:
+    """Embeddings of unit length, to be compared by their inner product."""
+    samples = F.normalize(inner_products(samples, learned["whitening"]))
+    return F.normalize(_predict(samples, learned["anchors"], learned["weights"], gamma))
+
+
+def _identity_codes(people: int, like: Tensor) -> Tensor:
+    """A unit vector for each person: their own axis or, among very many, a random direction."""
+    if people <= _MOST_TARGETS:
+        return torch.eye(people, dtype=like.dtype, device=like.device)
+    codes = torch.randn(
+        people, _MOST_TARGETS, generator=torch.Generator("cpu").manual_seed(0), device="cpu"
+    )
+    return F.normalize(codes.to(like))
+
+
+def _whitening(samples: Tensor, people: Tensor, sizes: Tensor, *, power: float) -> Tensor:
+    """Rows that scale each direction by its spread within people, to minus ``power``."""
+    spread = (samples - (segment_sum(samples, sizes) / sizes[:, None])[people]).T.contiguous()
+    values, axes = torch.linalg.eigh(inner_products(spread, spread).double())
+    values = values.clamp(min=0) / values.mean().clamp(min=1e-30) + _FLOOR
+    return (axes * values ** (-power / 2)).T.to(samples).contiguous()
+
+
+def _kernel(samples: Tensor, anchors: Tensor, gamma: float) -> Tensor:
+    return inner_products(samples, anchors).sub_(1).mul_(gamma).exp_()
+
+
+def _tiles(samples: Tensor, anchors: Tensor) -> list[slice]:
+    return list(tiles(len(samples), 12 * len(anchors), samples.device, least=1024))
+
+
+def _predict(samples: Tensor, anchors: Tensor, weights: Tensor, gamma: float) -> Tensor:
+    return torch.cat(
+        [_kernel(samples[tile], anchors, gamma) @ weights for tile in _tiles(samples, anchors)]
+    )

@@ -1,0 +1,93 @@
+"""Descriptors of each horizontal band of the body in each frame, and their pooling over time.
+
+Masks are uint8, 0 or 1, of shape (F, H, W), with H a multiple of twice the bands. Each descriptor
+has shape (F, bands, values).
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaittorch.ops.filters import gradients, root
+from gaittorch.ops.orientations import orientation_histograms
+from gaittorch.ops.patterns import NEIGHBOURS, UNIFORM
+from gaittorch.ops.segments import owners, weighted_sums
+from gaittorch.ops.signals import row_reaches
+
+
+def band_outlines(masks: Tensor, bands: int) -> Tensor:
+    """For each row: its reach to both sides, width and mass, and each side's slope and bend."""
+    rows = masks.shape[1] // bands
+    reach = row_reaches(masks.float())
+    sizes = torch.cat([reach, reach.sum(1, keepdim=True), masks.float().sum(2)[:, None]], 1)
+    padded = F.pad(reach, (rows, rows), mode="replicate")
+    above, below = padded[..., : -2 * rows], padded[..., 2 * rows :]
+    turns = torch.cat([below - above, below + above - 2 * reach], 1).div_(rows).tanh_()
+    return torch.cat([sizes / (2.5 * rows), turns], 1).mT.reshape(len(masks), bands, -1)
+
+
+def band_gradients(images: Tensor, bands: int) -> Tensor:
+    """Signed HOG of smoothed masks, in two cells of full width, so sideways shifts do not show."""
+    cell = images.shape[1] // (2 * bands), images.shape[2]
+    histograms = orientation_histograms(*gradients(images), cell=cell, bins=24, signed=True)
+    return root(histograms).view(len(images), bands, -1)
+
+
+def band_flow(images: Tensor, change: Tensor, bands: int) -> Tensor:
+    """The directions of the edges that advance and of those that retreat, on each side."""
+    cell = images.shape[1] // bands, images.shape[2] // 2
+    across, down = gradients(images)
+    parts = [
+        orientation_histograms(across * weight, down * weight, cell=cell, bins=8, signed=True)
+        for weight in (change.clamp(min=0), change.neg().clamp_(min=0))
+    ]
+    return root(torch.cat(parts, 3)).flatten(2)
+
+
+def band_patterns(masks: Tensor, bands: int, *, spacing: int = 2) -> Tensor:
+    """Counts of the uniform binary patterns around the body's pixels: its corners and curves."""
+    count, height, width = masks.shape
+    padded, codes = F.pad(masks, (spacing,) * 4), torch.zeros_like(masks)
+    for bit, (y, x) in enumerate(NEIGHBOURS):
+        codes.add_(padded[:, y * spacing :, x * spacing :][:, :height, :width], alpha=1 << bit)
+    weights = masks.float().view(count, bands, -1)
+    counts = weights.new_zeros(count, bands, 256).scatter_add_(
+        2, codes.view(weights.shape).long(), weights
+    )
+    return root(
+        counts.flatten(0, 1).index_select(1, torch.tensor(UNIFORM, device=masks.device))
+    ).view(count, bands, -1)
+
+
+def leg_spread(masks: Tensor) -> Tensor:
+    """How far the lower legs are from the body's centre, shape (F,). It rises with every step."""
+    height, width = masks.shape[1:]
+    columns = masks[:, 23 * height // 32 :].float().sum(1)
+    squares = (torch.arange(width, device=masks.device) - width // 2) ** 2
+    return ((columns * squares).sum(1) / columns.sum(1).clamp(min=1)).sqrt()
+
+
+def pool_over_time(channels: Tensor, lengths: Tensor, references: Tensor) -> Tensor:
+    """Each channel's mean, its deviation, and its covariance with each standardised reference.
+
+    Against the legs' spread and its rate of change, the covariances say when in the step a
+    channel rises, with no need to find the cycles.
+
+    Args:
+        channels, references: Shapes (sum(lengths), C) and (sum(lengths), R).
+
+    Returns:
+        Shape (N, 2 + R, C).
+    """
+    owner = owners(lengths, len(channels))
+    even = 1 / lengths[owner, None].to(channels)
+
+    def moments(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mean = weighted_sums(values, lengths, even)
+        centred = values - mean[:, 0].index_select(0, owner)
+        return mean, centred, root(weighted_sums(centred.square(), lengths, even))
+
+    _, swing, size = moments(references)
+    mean, centred, deviation = moments(channels)
+    covariance = weighted_sums(centred, lengths, even * swing / (size[owner, 0] + 1e-3))
+    return torch.cat([mean, deviation, covariance], 1)
