@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from eval import accuracy, flbp_paper, speed, stps
+from eval import accuracy, dynamics_speed, flbp_paper, fused, speed, stps
 from eval.measure import load_results, markdown
 
 ROOT = Path(__file__).parents[1]
@@ -12,18 +12,21 @@ _BLOCK = re.compile(r"(<!-- figures: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 def blocks() -> dict[str, str]:
     scores, times = load_results("accuracy"), load_results("speed")
+    learning = load_results("dynamics_speed")
     machine = times["machine"]
-    same_view = scores["casia-b-same-view"]
-    headline = [["CASIA-B, same view: normal / bag / coat", "All 124 people", "Untuned 50"]]
-    for name in "flbp-svm", "flbp-paper":
-        figures = (accuracy.figures(same_view[name][key]) for key in ("rank1", "rank1_untuned"))
-        headline.append([f"`{name}`", *figures])
+    headline = [["CASIA-B: normal / bag / coat", "Across views", "Same view", "Same view, untuned"]]
+    for name in "fused", "stps-svm", "flbp-svm", "flbp-paper":
+        across, same = (scores[f"casia-b-{kind}-view"][name] for kind in ("cross", "same"))
+        figures = across["rank1"], same["rank1"], same["rank1_untuned"]
+        headline.append([f"`{name}`", *map(accuracy.figures, figures)])
     return {
         "headline": markdown(headline),
         "machine": f"Measured on {machine['cores']} cores of an {machine['cpu']}, with "
         + ", ".join(f"{name} {number}" for name, number in machine["versions"].items())
         + ".",
-        "races": speed.races_table(times),
+        "races": speed.races_table(times | learning),
+        "dynamics-scale": dynamics_speed.scale_table(learning),
+        **fused.tables(load_results("fused")),
         "commands": speed.commands_table(times),
         "flbp-paper": flbp_paper.tables(load_results("flbp_paper")),
         **stps.tables(load_results("stps")),

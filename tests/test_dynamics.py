@@ -33,7 +33,9 @@ def batch(store):
 def only(batch, keep):
     geometry = ops.Geometry(*batch.geometry.table()[keep].T)
     lengths = segment_sum(keep.long(), batch.lengths)
-    return Batch(lengths, batch.masks[keep], None, None, batch.numbers[keep], batch.times[keep], geometry)
+    return Batch(
+        lengths, batch.masks[keep], None, None, batch.numbers[keep], batch.times[keep], geometry
+    )
 
 
 def enrolled(method, batch):

@@ -146,6 +146,17 @@ def test_features_are_reused_until_a_setting_that_they_depend_on_changes(store, 
         assert len(calls) == expected
 
 
+def test_only_new_walks_are_extracted_and_any_selection_is_served(store, monkeypatch):
+    expected = gaittorch.extract(store, "gei-nn", cache=False).values
+    sizes, extract = [], EnergyImage.extract
+    monkeypatch.setattr(EnergyImage, "extract", lambda m, b: sizes.append(len(b)) or extract(m, b))
+    for subjects, rows in ("3", slice(40, 60)), ("2-4", slice(20, 80)), ("4", slice(60, 80)):
+        assert torch.equal(
+            gaittorch.extract(store, "gei-nn", subjects=subjects).values, expected[rows]
+        )
+    assert sizes == [20, 40]
+
+
 @pytest.mark.parametrize("length", [0, 100, -100])
 def test_cut_off_cache_files_are_rebuilt(length, lab, cache):
     expected = gaittorch.extract(lab, "flbp-svm").values.clone()

@@ -27,7 +27,7 @@ from gaittorch.data.shards import Shard
 from gaittorch.ops import Geometry, PackedMasks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
-from gaittorch.runtime.files import STORE_INDEX, digest, write_json
+from gaittorch.runtime.files import STORE_INDEX, write_json
 from gaittorch.runtime.memory import tile_bytes
 
 FORMAT = "gaittorch-store"
@@ -136,10 +136,11 @@ class Store:
         """The walks that have frames."""
         return self.take(index for index, walk in enumerate(self.walks) if walk.frames)
 
-    def content_digest(self) -> str:
-        """Changes whenever the frames of the selected walks might have."""
-        places = [(place.shard.key, place.first_row, place.walk.digest) for place in self._places]
-        return digest(self.preparation, places)
+    def stamps(self) -> list[str]:
+        """For each walk, a name that changes whenever its frames might have."""
+        return [
+            f"{place.shard.key}.{place.first_row}.{place.walk.digest}" for place in self._places
+        ]
 
     def batches(self, device: DeviceLike = "cpu", *, frame_bytes: int = 0) -> Iterator[Batch]:
         """All the walks, in order, in batches that fit the memory budget.

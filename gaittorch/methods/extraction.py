@@ -1,6 +1,7 @@
 """Running a method's ``extract`` over a store, through the feature cache."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,14 @@ import torch
 from torch import Tensor
 
 from gaittorch.data import Data, Skip, Store, Walk, load
-from gaittorch.data.cache import cache_features, cached_features
+from gaittorch.data.cache import through_cache
 from gaittorch.data.records import Names, counted, summarise_skips
 from gaittorch.methods.catalogue import DEFAULT_METHOD, MethodLike, create, is_built_in
 from gaittorch.methods.contract import Method
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError, InputError
-from gaittorch.runtime.files import PathLike, code_digest, digest, replacing
+from gaittorch.runtime.files import PathLike, code_digest, replacing
 from gaittorch.runtime.memory import budget_bytes, memory_budget, require
 from gaittorch.runtime.progress import progress_bar
 
@@ -48,7 +49,7 @@ class Features:
             for name in ("subject", "condition", "take", "view", "path", "part")
         }
         values = self.values.flatten(1).cpu().numpy()
-        with replacing(Path(file)) as partial, partial.open("wb") as stream:
+        with replacing(Path(file)) as path, path.open("wb") as stream:
             np.savez(stream, features=values, synthetic=self.synthetic, **labels)  # type: ignore[arg-type]
 
 
@@ -78,15 +79,12 @@ def extract_store(store: Store, method: Method, device: torch.device, *, cache: 
     usable = store.usable()
     if not len(usable):
         raise DataError(f"none of the chosen sequences of {store.source} has usable frames.")
-    values = key = None
+    compute = partial(_compute, method=method, device=device)
     if cache and is_built_in(method):  # Nothing tells when a user's own code has changed.
-        settings = settings_of(method, extraction_only=True)
-        key = digest(code_digest(), type(method), settings, device.type, usable.content_digest())
-        values = cached_features(key)
-    if values is None:
-        values = _compute(usable, method, device)
-        if key:
-            cache_features(key, values)
+        steps = type(method).extract.__qualname__, settings_of(method, extraction_only=True)
+        values = through_cache(usable, (code_digest(), steps, device.type), compute)
+    else:
+        values = compute(usable)
     values = values.to(_home(values.nbytes, device))
 
     rows = values.flatten(1)
