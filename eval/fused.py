@@ -112,7 +112,7 @@ def costs(data: Path) -> dict[str, Any]:
         gaittorch.enroll(folder, few, model=trained(data))
         with read_tensors(folder / "people.safetensors", "gallery") as (tensors, facts):
             tensors["templates"] = torch.randn(100_000, tensors["templates"].shape[1])
-            facts["entries"] = [[str(number), ""] for number in range(100_000)]
+            facts["entries"] = [[str(number), "", ""] for number in range(100_000)]
         write_tensors(folder / "people.safetensors", "gallery", tensors, facts)
         gallery, probe = (
             Gallery(folder, device="cpu"),

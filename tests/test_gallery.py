@@ -9,6 +9,7 @@ import torch
 import gaittorch
 from gaittorch import GaitError, Gallery, Model
 from gaittorch.data import write_synthetic
+from gaittorch.evaluation import calibration, gallery_files
 from gaittorch.evaluation.calibration import stranger_scores, threshold_for
 from gaittorch.methods import METHODS, saved
 from tests.clips import crossing, write_video
@@ -116,7 +117,7 @@ def test_removal_leaves_no_trace_of_the_person(trained, model, store, tmp_path, 
 
 
 def test_strangers_are_unknown_at_about_the_stated_rate(tmp_path):
-    data = gaittorch.load(write_synthetic(tmp_path / "data", people=60, frames=30), cache=False)
+    data = gaittorch.load(write_synthetic(tmp_path / "data", people=60, frames=36), cache=False)
     gallery = Gallery(tmp_path / "gallery")
     gallery.enroll(part(data, "1-24", ENROLLED), method="gei-nn")
     known, strangers = (
@@ -126,6 +127,13 @@ def test_strangers_are_unknown_at_about_the_stated_rate(tmp_path):
     assert np.mean([match.person == match.walk[:3] for match in known]) > 0.8
     assert 0.05 < np.mean([match.status == "identified" for match in strangers]) < 0.45
     assert {match.person for match in strangers if match.status == "unknown"} == {None}
+
+    # Strangers from her camera would all resemble the one person enrolled from it.
+    ann, other = (write_video(tmp_path / f"{k}.mp4", crossing(70, take=k)[0]) for k in (0, 1))
+    assert "0.mp4#1 (from 0.0 s)" in gallery.enroll(ann, name="Ann")
+    (match,) = gallery.identify(other).matches
+    assert (match.person, match.status) == ("Ann", "unverified")
+    assert gallery.identify(part(data, "1", ["nm-01"])).matches[0].status == "identified"
 
 
 def test_the_threshold_is_calibrated_for_the_gallerys_size():
@@ -140,11 +148,32 @@ def test_the_threshold_is_calibrated_for_the_gallerys_size():
     assert threshold_for(torch.rand(10).sort().values, 0.05) is None
 
 
-def test_a_models_own_people_do_not_calibrate_it(store, tmp_path):
+def test_a_models_own_people_do_not_calibrate_it(store, tmp_path, monkeypatch):
+    for module in calibration, gallery_files:
+        monkeypatch.setattr(module, "LEAST_PEOPLE", 8)
+    gaittorch.enroll(tmp_path / "new", store, method="gei-lda")
+    assert (
+        gaittorch.identify(tmp_path / "new", store, subjects="1").matches[0].status == "identified"
+    )
+    tmp_path /= "known"
     gaittorch.enroll(tmp_path, store, model=gaittorch.train(store, "gei-lda"))
     assert (
         gaittorch.identify(tmp_path, part(store, "1", ["nm-05"])).matches[0].status == "unverified"
     )
+
+
+def test_a_still_pose_is_not_named(store, tmp_path):
+    gaittorch.enroll(tmp_path / "gallery", part(store, "1-3", ENROLLED))
+    with pytest.raises(GaitError, match="one gait cycle"):
+        gaittorch.identify(
+            tmp_path / "gallery", write_frames(tmp_path / "x/still", walk()[[0] * 40])
+        )
+
+
+def test_removing_a_models_own_person_says_what_remains(model, store, tmp_path):
+    gaittorch.enroll(tmp_path, part(store, "4-6", ENROLLED), model=model)
+    assert "still holds" in Gallery(tmp_path).remove("004")
+    assert "still holds" not in Gallery(tmp_path).remove("005")
 
 
 def test_videos_and_frame_folders_are_enrolled_and_identified(tmp_path):
@@ -166,7 +195,8 @@ def test_a_mistake_changes_nothing(model, store, tmp_path):
     before = (gallery.folder / "people.safetensors").read_bytes()
     assert "Enrolled 0 walks" in gallery.enroll(first)
     for change, message in [
-        (lambda: gallery.enroll(first, name="eve"), "already enrolled as 005"),
+        (lambda: gallery.enroll(first, name="eve"), "for one person"),
+        (lambda: gallery.enroll(first, name="eve", subjects="5"), "already enrolled as 005"),
         (lambda: gallery.enroll(first, method="fused"), "another method"),
         (lambda: gallery.enroll(first, model=model), "another method, model"),
         (lambda: gallery.enroll(first, settings={"cycles": False}), "or settings"),

@@ -85,6 +85,12 @@ def test_a_clip_is_cut_into_passes_and_direction_does_not_matter(load):
     assert "cut-off frame" in {skip.kind for skip in store.skips}
 
 
+def test_black_bars_cut_a_walker_off_as_the_edge_does(load):
+    wide, _ = crossing(frames=170)
+    plain, barred = load(wide), load(np.pad(wide, ((0, 0), (0, 0), (40, 40))), "barred.mp4")
+    assert barred.walks[0].frames == pytest.approx(plain.walks[0].frames, abs=6)
+
+
 def test_turning_back_in_view_starts_a_new_pass(load):
     assert [walk.mirrored for walk in load(np.concatenate([VIDEO, VIDEO[::-1]])).walks] == [
         False,

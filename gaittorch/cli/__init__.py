@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing only."""
 
+import signal
 import sys
 import warnings
 
@@ -10,6 +11,8 @@ from gaittorch.runtime.errors import GaitError
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    # As an exception, a request to stop also removes temporary copies of people's frames.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app(prog_name="gaittorch")
     except GaitError as error:

@@ -125,5 +125,4 @@ def remove(
     device: o.Device = "auto",
 ) -> None:
     """Delete people's data from a gallery."""
-    gaittorch.Gallery(gallery, device=device).remove(*names)
-    show(f"Removed {', '.join(names)}.")
+    show(gaittorch.Gallery(gallery, device=device).remove(*names))

@@ -31,7 +31,13 @@ PATTERNS = {
     "kth": r"person(?P<subject>\d\d)_walking_(?P<condition>d\d)(_uncomp)?\.avi",
     "opengait": rf"(?P<subject>[^/]+)/{_WALK}/(?P<view>[^/]+)/(?P=view)\.pkl",
 }
-FRAME_RATES = {"ou-treadmill-a": 60.0, "mobo": 30.0}  # Images of other layouts are taken as 25.
+FRAME_RATES = {
+    "casia-a": 25.0,
+    "casia-b": 25.0,
+    "casia-c": 25.0,
+    "ou-treadmill-a": 60.0,
+    "mobo": 30.0,
+}
 LAYOUTS = (*PATTERNS, "folders", "manifest")
 
 _ADVICE = (

@@ -16,6 +16,7 @@ from gaittorch.data.layouts import FRAME_RATES, Listing, discover
 from gaittorch.data.passes import prepare_video
 from gaittorch.data.preparation import BACKGROUNDS, Preparation, Prepared
 from gaittorch.data.records import UNREADABLE, Names, Record, counted, select, summarise_skips
+from gaittorch.data.segmentation import NEIGHBOURS
 from gaittorch.data.shards import SUFFIX, Shard
 from gaittorch.data.sources import Source, is_clutter, is_video, stamp
 from gaittorch.data.stills import prepare_stills
@@ -111,7 +112,7 @@ def load(
 
     Args:
         background: What raw video is compared with; see :class:`Preparation`.
-        like: The size and edges that a model needs. Raw data gets them; a store must have them.
+        like: A model's preparation. Raw data gets it; a store must have its size and edges.
         cache: If false, raw data goes to a temporary folder instead.
     """
     if not isinstance(data, Store):
@@ -121,8 +122,10 @@ def load(
             scratch = None if cache else TemporaryDirectory(prefix="gaittorch-")
             folder = Path(scratch.name) if scratch else cache_folder("shards")
             like = like or Preparation()
+            if background == "auto" and like.background == NEIGHBOURS:
+                background = NEIGHBOURS  # An empty scene, unlike this, belongs to one place.
             how = _at_usual_rate(
-                preparation_of(like.size, like.soft, background=background), listing
+                preparation_of(like.size, like.soft, like.fps, background), listing
             )
             return replace(
                 _pack(listing, folder, how, workers, {}, torch.device("cpu")), scratch=scratch

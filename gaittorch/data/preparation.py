@@ -112,13 +112,14 @@ def aligned(masks: Tensor, body: Geometry, smooth: dict[str, Tensor], how: Prepa
 def finished(record: Record, planes: Planes, how: Preparation, part: int = 0) -> Prepared:
     """One walk's aligned planes as they are stored: leftward, packed, and timed from 0."""
     mirrored = _walks_rightward(planes["geometry"])
+    start_s = float(planes["times"][0]) if part else 0.0
     planes = planes | {"times": (planes["times"] - planes["times"][0]).astype(np.float32)}
     for name in planes.keys() & {"masks", "soft", "grey"}:
         plane = torch.from_numpy(planes[name])
         planes[name] = (plane.flip(2) if mirrored else plane)[..., : how.size[1]].numpy()
     masks = planes["masks"] = pack_masks(torch.from_numpy(planes["masks"])).bits.numpy()
     facts = {"frames": len(masks), "mirrored": mirrored, "digest": digest(masks.tobytes())}
-    return Prepared(Walk(**vars(record), **facts, part=part), planes, [])  # type: ignore[arg-type]
+    return Prepared(Walk(**vars(record), **facts, part=part, start_s=start_s), planes, [])  # type: ignore[arg-type]
 
 
 def _walks_rightward(geometry: NDArray[np.float32]) -> bool:

@@ -69,12 +69,19 @@ class Walk(Record):
         mirrored: Whether it was flipped to walk leftward.
         digest: Of its pixels. Walks that share one are copies of each other.
         part: Which pass of its video it is, from 1. Other walks have 0.
+        start_s: When that pass begins in its video.
     """
 
     frames: int = 0
     mirrored: bool = False
     digest: str = ""
     part: int = 0
+    start_s: float = 0.0
+
+    @property
+    def when(self) -> str:
+        """Where to find a pass in its video, to follow its name."""
+        return f" (from {self.start_s:.1f} s)" if self.part else ""
 
     @property
     def id(self) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ ESTIMATE, NEIGHBOURS = "estimate", "neighbours"
 # hand-held camera's drift less well.
 _BLOCK, _CONTEXT, _SAMPLES, _GAP = 20, 40, 9, 5
 _LEAST_HEIGHT = 24
+_BLACK = 24
 
 
 class Flaw(IntEnum):
@@ -51,13 +53,16 @@ def segment(
 ) -> Iterator[Segmented]:
     """Find the walker against an empty scene's file, an estimated one, or neighbouring frames."""
     scene = None
+    area: Any = None
     for window, start, end in _windows(frames):
         shape = window[0].pixels.shape[0], window[0].pixels.shape[1]
         if min(shape) < 2 * _LEAST_HEIGHT:
             raise DataError(f"is only {shape[1]}x{shape[0]} pixels")
 
-        def pixels(places: np.ndarray, window: list[Frame] = window) -> Tensor:
-            chosen = [window[place].pixels for place in places.clip(0, len(window) - 1)]
+        area = area or _inside_bars(np.max([frame.pixels for frame in window[::10]], 0))
+
+        def pixels(places: np.ndarray, window: list[Frame] = window, area: Any = area) -> Tensor:
+            chosen = [window[place].pixels[area] for place in places.clip(0, len(window) - 1)]
             return torch.from_numpy(np.stack(chosen)).to(device)
 
         if background == ESTIMATE:
@@ -66,7 +71,7 @@ def segment(
             )
         elif isinstance(background, Path) and scene is None:
             scene = ops.estimate_background(
-                torch.from_numpy(read_scene(background, shape)).to(device)
+                torch.from_numpy(read_scene(background, shape)[:, *area]).to(device)
             )
         places = np.arange(start, end)
         block = pixels(places)
@@ -83,6 +88,20 @@ def segment(
         trimmed, body, flaws = _judged(masks)
         flaws.masked_fill_((slow > 0.025) | (fast > 0.015), Flaw.CAMERA)
         yield Segmented(window[start:end], block, trimmed, body, flaws)
+
+
+def _inside_bars(brightest: np.ndarray) -> tuple[slice, ...]:
+    """The picture between equal black bars, whose inner edges cut a walker off as its own do."""
+    area = []
+    for axis in 1, 0:
+        lit = brightest.max(axis) > _BLACK
+        before, after = int(lit.argmax()), int(lit[::-1].argmax())
+        # The pixels next to a bar are blurred into it.
+        bar = max(before, after) + 2 if min(before, after) and abs(before - after) <= 4 else 0
+        area.append(
+            slice(bar, len(lit) - bar) if len(lit) - 2 * bar >= 2 * _LEAST_HEIGHT else slice(None)
+        )
+    return tuple(area)
 
 
 def _windows(frames: Iterator[Frame]) -> Iterator[tuple[list[Frame], int, int]]:

@@ -37,7 +37,8 @@ def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared
     if parts:
         planes = joined(parts)
         if (photographs := planes.pop("photograph")).any():
-            reason = f"frame {planes['numbers'][photographs][0]} is a photograph, not a silhouette"
+            number = planes["numbers"][photographs][0]
+            reason = f"frame {number} is a photograph, not a silhouette; give footage as a video"
             skips.append(Skip("photograph", record.path, reason, int(photographs.sum())))
             planes = rows_of(planes, ~photographs)
         blank, cut_off = _flaws(planes["geometry"])

@@ -142,6 +142,14 @@ class Store:
             f"{place.shard.key}.{place.first_row}.{place.walk.digest}" for place in self._places
         ]
 
+    def kinds(self) -> list[str]:
+        """For each walk, what made its silhouettes, as far as that is known."""
+        kinds = []
+        for walk, shard, row in self._places:
+            size = shard.planes()["geometry"][row, 6:].round() if walk.part else None
+            kinds.append(self.layout if size is None else "video {1:.0f}x{0:.0f}".format(*size))
+        return kinds
+
     def batches(self, device: DeviceLike = "cpu", *, frame_bytes: int = 0) -> Iterator[Batch]:
         """All the walks, in order, in batches that fit the memory budget.
 

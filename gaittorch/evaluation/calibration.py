@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gaittorch.runtime.errors import InputError
 
-LEAST_PEOPLE = 8
+LEAST_PEOPLE = 20  # One person's walks score alike, so it takes this many to see a share of 5%.
 _FOLDS = 8
 _MOST_STRANGERS = 4000
 

@@ -9,11 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from gaittorch.data import Data, Skip, Store, load
 from gaittorch.data.packing import NothingUsable
 from gaittorch.data.records import counted, natural_key, spans_of, summarise_skips
+from gaittorch.data.store import is_store
 from gaittorch.evaluation.calibration import stranger_scores, threshold_for
 from gaittorch.evaluation.gallery_files import MODEL, PEOPLE, Contents, locked
 from gaittorch.evaluation.matches import Identification, Match
@@ -21,17 +24,17 @@ from gaittorch.methods.catalogue import DEFAULT_METHOD, create_named
 from gaittorch.methods.extraction import Features, extract_store
 from gaittorch.methods.saved import Model, check_no_settings, people_of
 from gaittorch.methods.settings import Settings, settings_of
+from gaittorch.ops import gait_period
 from gaittorch.runtime.devices import DeviceLike, resolve_device, seeded
 from gaittorch.runtime.errors import DataError, InputError, check_choice
-from gaittorch.runtime.files import PathLike
+from gaittorch.runtime.files import PathLike, cache_root
 from gaittorch.runtime.memory import tiles
 
 
 class Gallery:
     """The people enrolled in a folder. Every change is atomic, and writers take turns.
 
-    An open gallery answers from what it last read or wrote. Nothing goes to the user's cache, so
-    removing a person leaves no copy of their data.
+    An open gallery answers from what it last read or wrote. Nothing goes to the user's cache.
     """
 
     def __init__(self, folder: PathLike, *, device: DeviceLike = "auto") -> None:
@@ -40,7 +43,7 @@ class Gallery:
     @property
     def people(self) -> dict[str, int]:
         """Each person's number of enrolled walks."""
-        counts = Counter(name for name, _ in self._contents.entries)
+        counts = Counter(self._contents.names)
         return {name: counts[name] for name in sorted(counts, key=natural_key)}
 
     def __repr__(self) -> str:
@@ -81,9 +84,7 @@ class Gallery:
                 self._check_same(method, model, settings)
                 contents, model = self._contents, self._model
                 store = load(data, like=contents.preparation, cache=False, **options)
-            features = _named(
-                extract_store(store, self._method, self.device, cache=False), store, name
-            )
+            features = _named(self._extract(store), store, name)
             rows = contents.new_rows(features.walks)
             walks, values = [features.walks[row] for row in rows], features.values[rows]
             if walks:
@@ -91,19 +92,34 @@ class Gallery:
                     values = self._method.embed(values.to(self.device))
                 if model and is_new:
                     model.save(self.folder / MODEL)
-                self._write(contents.plus(walks, values.cpu(), model.knows(walks) if model else []))
-        whose = f" of {spans_of(walk.subject for walk in walks)}" * bool(walks)
-        again = f" ({len(features.walks) - len(walks):,} were there)" * (walks != features.walks)
-        total = f"{self.folder} now holds {counted(len(self.people), 'subject')}."
-        summary = f"Enrolled {counted(len(walks), 'walk')}{whose}{again}. {total}"
-        return "\n".join([summary, *summarise_skips(features.skips)])
+                kinds = dict(zip((walk.id for walk in store.walks), store.kinds(), strict=True))
+                known = model.knows(walks) if model else []
+                self._write(contents.plus(walks, [kinds[w.id] for w in walks], values.cpu(), known))
+        names = {walk.subject for walk in walks}
+        lines = [f"Enrolled {counted(len(walks), 'walk')}" + f" of {spans_of(names)}" * bool(names)]
+        if len(names) == 1:  # So that a passer-by in the clip is noticed.
+            lines += [f"  {walk.id}{walk.when}" for walk in walks if walk.part]
+        if repeated := len(features.walks) - len(walks):
+            lines.append(f"Passed over {counted(repeated, 'walk')} already enrolled")
+        if existing := names.intersection(contents.names):
+            lines.append(f"Added to the walks already enrolled for {spans_of(existing)}")
+        lines.append(f"{self.folder} now holds {counted(len(self.people), 'subject')}")
+        return "\n".join([*lines, *summarise_skips(features.skips)])
 
-    def remove(self, *names: str) -> None:
-        """Delete these people's templates, and calibrate again without them."""
+    def remove(self, *names: str) -> str:
+        """Delete these people's templates, calibrate without them, and say what may remain."""
         with self._changing(create=False):
             for name in names:
                 check_choice("person", name, self.people)
+            lines = [f"Removed {', '.join(names)}."]
+            if trained := set(names).intersection(self._contents.known):
+                lines.append(
+                    f"The gallery's model was trained on {spans_of(trained)}, and still holds "
+                    "their features. To be rid of those, train again and start a new gallery."
+                )
             self._write(self._contents.without(set(names)))
+        lines.append(f"If other commands have read their data, also delete {cache_root()}.")
+        return "\n".join(lines)
 
     def identify(
         self,
@@ -124,13 +140,17 @@ class Gallery:
         threshold_for(contents.strangers, false_accept)
         matches: list[Match] = []
         skips: list[Skip] = []
-        for clip in [clips] if isinstance(clips, str) or not isinstance(clips, Sequence) else clips:
+        clips = [clips] if isinstance(clips, str) or not isinstance(clips, Sequence) else clips
+        for clip in clips:
+            if not (isinstance(clip, Store) or Path(clip).expanduser().exists()):
+                raise DataError(f"{clip} does not exist.")
+        for clip in clips:
             try:
                 store = load(clip, like=contents.preparation, cache=False, **options)
             except NothingUsable as error:
                 skips += _from(clip, error.skips)
                 continue
-            features = extract_store(store, self._method, self.device, cache=False)
+            features = self._extract(store)
             found = self.match(features, false_accept=false_accept, top=top)
             matches += [replace(match, walk=_whole(clip, match.walk)) for match in found]
             skips += _from(clip, features.skips)
@@ -151,8 +171,27 @@ class Gallery:
             best, places = (part.tolist() for part in scores.topk(min(top, len(names))))
             for walk, *row in zip(features.walks[tile], places, best, strict=True):
                 candidates = [(names[place], score) for place, score in zip(*row, strict=True)]
-                matches.append(Match(walk.id, candidates, threshold))
+                limit = None if candidates[0][0] in self._uncalibrated else threshold
+                matches.append(Match(walk.id, walk.when, candidates, limit))
         return matches
+
+    def _extract(self, store: Store) -> Features:
+        """Features of the walks that hold a gait cycle. A lone pose would match somebody too."""
+        skips, store = [*store.skips], store.usable()
+        periods = (gait_period(b.masks, b.lengths, b.times) for b in store.batches(self.device))
+        whole = np.array([ok for period in periods for ok in period.isfinite().tolist()], bool)
+        for row in np.flatnonzero(~whole):
+            skips.append(Skip("unusable sequence", store.walks[row].id, "under one gait cycle"))
+        if not whole.any():
+            return Features(torch.empty(0, 0), [], skips, store.synthetic)
+        features = extract_store(
+            store.take(np.flatnonzero(whole)), self._method, self.device, cache=False
+        )
+        return replace(features, skips=[*dict.fromkeys(skips + features.skips)])
+
+    @cached_property
+    def _uncalibrated(self) -> set[str]:
+        return self._contents.uncalibrated()
 
     @cached_property
     def _contents(self) -> Contents:
@@ -170,7 +209,7 @@ class Gallery:
 
     @cached_property
     def _ready(self) -> tuple[list[str], Any, Any]:
-        names, people = people_of((name for name, _ in self._contents.entries), self.device)
+        names, people = people_of(self._contents.names, self.device)
         if len(names) < 2:
             raise DataError(f"identifying needs two or more enrolled people, not {len(names)}.")
         return names, *self._enrolled(self._contents.templates.to(self.device), people)
@@ -187,7 +226,7 @@ class Gallery:
 
     def _write(self, contents: Contents) -> None:
         """Calibrate for these contents, and make them the gallery's."""
-        names, people = people_of((name for name, _ in contents.entries), self.device)
+        names, people = people_of(contents.names, self.device)
         known, templates = set(contents.known), contents.templates.to(self.device)
         eligible = people.new_tensor([name not in known for name in names]).bool()
 
@@ -210,7 +249,7 @@ class Gallery:
                 self._forget()
 
     def _forget(self) -> None:
-        for name in "_contents", "_model", "_method", "_ready":
+        for name in "_contents", "_model", "_method", "_ready", "_uncalibrated":
             vars(self).pop(name, None)
 
     def _check_same(
@@ -236,12 +275,14 @@ def _named(features: Features, store: Store, name: str | None) -> Features:
         raise InputError(f"say who is in {store.source}, with --name.")
     if name is None:
         return features
+    if len(subjects := {walk.subject for walk in features.walks}) > 1:
+        raise InputError(f"--name is for one person, but the data has {spans_of(subjects)}.")
     return replace(features, walks=[replace(w, subject=name.strip()) for w in features.walks])
 
 
 def _whole(clip: Data, path: str) -> str:
     """A path within ``clip`` as the user would write it, to tell several clips apart."""
-    if isinstance(clip, Store):
+    if isinstance(clip, Store) or is_store(Path(clip)):
         return path
     return str((Path(clip).parent if Path(clip).is_file() else Path(clip)) / path)
 

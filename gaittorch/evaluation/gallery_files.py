@@ -1,5 +1,6 @@
 """A gallery's folder: what it holds, and changing it safely."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from gaittorch.data import Preparation, Walk
 from gaittorch.data.sources import is_clutter
+from gaittorch.evaluation.calibration import LEAST_PEOPLE
 from gaittorch.methods.saved import read_tensors, write_tensors
 from gaittorch.runtime.errors import DataError, InputError
 
@@ -23,7 +25,7 @@ class Contents:
     """Everything in a gallery but its model.
 
     Attributes:
-        entries: For each template, the person's name and the digest of the walk.
+        entries: For each template, the person's name, and the walk's digest and kind of source.
         known: Names that the model was trained on, and which so cannot stand for strangers.
         templates: Embeddings if there is a model. Otherwise features, on which the method is
             fitted when the gallery is used, so that nothing of a removed person stays learned.
@@ -54,9 +56,23 @@ class Contents:
         tensors = {name: facts.pop(name) for name in ("templates", "strangers")}
         write_tensors(folder / PEOPLE, "gallery", tensors, facts)
 
+    @property
+    def names(self) -> list[str]:
+        return [entry[0] for entry in self.entries]
+
+    def uncalibrated(self) -> set[str]:
+        """People with walks from a kind of source that too few others share.
+
+        Every stranger from that camera resembles them, and no calibration walk has shown how much.
+        """
+        people = defaultdict(set)
+        for name, _, kind in self.entries:
+            people[kind].add(name)
+        return {name for names in people.values() if len(names) < LEAST_PEOPLE for name in names}
+
     def new_rows(self, walks: list[Walk]) -> list[int]:
         """Which of ``walks`` are not enrolled yet. One walk cannot belong to two people."""
-        owners = {digest: name for name, digest in self.entries}
+        owners = {digest: name for name, digest, _ in self.entries}
         rows = []
         for row, walk in enumerate(walks):
             if walk.digest not in owners:
@@ -66,16 +82,19 @@ class Contents:
                 raise DataError(f"{walk.id} is already enrolled as {owner}, not {walk.subject}.")
         return rows
 
-    def plus(self, walks: list[Walk], templates: Tensor, known: list[str]) -> "Contents":
+    def plus(
+        self, walks: list[Walk], kinds: list[str], templates: Tensor, known: list[str]
+    ) -> "Contents":
         return replace(
             self,
-            entries=self.entries + [[walk.subject, walk.digest] for walk in walks],
+            entries=self.entries
+            + [[w.subject, w.digest, k] for w, k in zip(walks, kinds, strict=True)],
             known=sorted({*self.known, *known}),
             templates=torch.cat([self.templates, templates]) if self.entries else templates,
         )
 
     def without(self, names: set[str]) -> "Contents":
-        rows = [row for row, (name, _) in enumerate(self.entries) if name not in names]
+        rows = [row for row, name in enumerate(self.names) if name not in names]
         return replace(
             self,
             entries=[self.entries[row] for row in rows],

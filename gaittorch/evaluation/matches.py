@@ -14,10 +14,12 @@ class Match:
     """The candidates for one walk, best first, with their scores.
 
     Attributes:
-        threshold: The score to exceed, or ``None`` if the gallery is too small to calibrate one.
+        when: For a pass, where it begins in its video.
+        threshold: The score to exceed, or ``None`` with too little data to calibrate one.
     """
 
     walk: str
+    when: str
     candidates: list[tuple[str, float]]
     threshold: float | None
 
@@ -58,18 +60,19 @@ class Identification:
         lines = []
         for match in self.matches:
             doubt = " (unverified)" * (match.status == "unverified")
-            lines.append(f"{match.walk}: {match.person or 'unknown'}{doubt}")
+            lines.append(f"{match.walk}{match.when}: {match.person or 'unknown'}{doubt}")
             for place, (name, score) in enumerate(match.candidates, 1):
                 lines.append(f"  {place:>2}. {score:8.3f}  {name}")
-        if (threshold := self.matches[0].threshold) is None:
-            footer = (
-                f"Unverified: a stranger also gets a name. Calibration needs {LEAST_PEOPLE} "
-                "enrolled people whom no model was trained on, with about "
-                f"{1.2 / self.false_accept:.0f} walks in all."
+        thresholds = {match.threshold for match in self.matches}
+        lines += [
+            f"A name needs a score above {threshold:.3f}, which about {100 * self.false_accept:g}% "
+            "of strangers reach when filmed like the people in the gallery."
+            for threshold in thresholds - {None}
+        ]
+        if None in thresholds:
+            lines.append(
+                f"Unverified: a stranger would also get a name. Calibration needs {LEAST_PEOPLE} "
+                "enrolled people from the same kind of source, whom no model was trained on, "
+                f"with about {1.2 / self.false_accept:.0f} walks in all."
             )
-        else:
-            footer = (
-                f"A name needs a score above {threshold:.3f}, which about "
-                f"{100 * self.false_accept:g}% of strangers' walks reach."
-            )
-        return "\n".join([*lines, footer, *summarise_skips(self.skips)])
+        return "\n".join([*lines, *summarise_skips(self.skips)])

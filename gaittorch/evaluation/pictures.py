@@ -87,7 +87,7 @@ def _watch(file: Path, background: Path | str) -> _Footage:
         for row, frame in enumerate(block.frames):
             flaw, place = (
                 int(block.flaws[row]),
-                float(block.body.centre[row]) / frame.pixels.shape[1],
+                float(block.body.centre[row]) / block.masks.shape[2],
             )
             footage.track.append((frame.seconds, place, flaw))
             merit = flaw == Flaw.NONE, float(block.body.area[row]) * (0.6 - abs(place - 0.5))

@@ -143,7 +143,10 @@ def _check_overlap(model: Model, known: list[str], splits: Splits, walks: list[A
             f"the model was trained on {len(seen):,} of the probes, such as {seen[0]}. "
             "Leave their people out with --subjects."
         )
-    splits.notes.append(f"The model was trained on other walks of {spans_of(known)}.")
+    splits.notes.append(
+        f"The model was trained on other walks of {spans_of(known)}, which overstates its accuracy "
+        "on new people, and more so if they are passes of the same recordings."
+    )
 
 
 def compare(

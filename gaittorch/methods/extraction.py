@@ -93,7 +93,7 @@ def extract_store(store: Store, method: Method, device: torch.device, *, cache: 
         if rows[index].isnan().all():
             failed.add(index)
     kept = [index for index in range(len(usable)) if index not in failed]
-    reason = "the method cannot use it; most often it is shorter than one gait cycle"
+    reason = "the method cannot use it; is it under one gait cycle, or 8 frames a second?"
     skips = [Skip("unusable sequence", usable.walks[i].id, reason) for i in sorted(failed)]
     walks = [usable.walks[index] for index in kept]
     return Features(values[kept] if failed else values, walks, store.skips + skips, store.synthetic)

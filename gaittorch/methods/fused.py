@@ -1,6 +1,6 @@
 """Shape, texture and motion of each band of the body, under a metric learned in closed form."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, ClassVar
@@ -14,19 +14,25 @@ from gaittorch.data import Batch
 from gaittorch.methods.contract import ClassifierMethod, learning
 from gaittorch.models import NearestNeighbour
 from gaittorch.models.base import check_positive
-from gaittorch.models.kernel_metric import apply_metric, learn_metric
+from gaittorch.models.kernel_metric import METRIC_KEYS, apply_metric, learn_metric
 from gaittorch.ops import bands
 from gaittorch.ops.filters import root
-from gaittorch.ops.segments import owners
+from gaittorch.ops.products import inner_products
+from gaittorch.ops.segments import owners, segment_sum
 from gaittorch.runtime.errors import check_choice
 from gaittorch.runtime.memory import tiles
 from gaittorch.runtime.progress import progress_bar
 
-_HEIGHT, _WIDTH, _BANDS, _BAND_SIZE = 64, 44, 16, 64
+_HEIGHT, _WIDTH, _BANDS = 64, 44, 16
+# Each band has a metric, and so has each group of bands, on their principal axes.
+_GROUP, _AXES = 4, 256
+_PART_SIZE = 1024 // (_BANDS + _BANDS // _GROUP)
 _INTERVAL_S, _LONGEST_INTERVAL_S = 0.04, 0.13
 # Values for each band of a frame. Each is pooled in four ways; the texture is of the whole walk.
-_PER_FRAME = {"outline": 32, "gradients": 48, "patterns": 58, "flow": 32}
-_BLOCKS = [*_PER_FRAME.items()] * 4 + [("texture", 116)]
+_PER_FRAME = {"outline": (16, 16), "gradients": (48,), "patterns": (58, 58, 64), "flow": (32,)}
+_CHANNELS = sum(map(sum, _PER_FRAME.values()))
+_BLOCKS = [(name, size) for name, sizes in _PER_FRAME.items() for size in sizes] * 4
+_BLOCKS.append(("texture", 116))
 DESCRIPTORS = (*_PER_FRAME, "texture")
 # How much of each band, from head to foot, a coat or bag is apt to hide.
 _HIDDEN = (0, 0, 0.4, 0.8, 1, 1, 1, 1, 0.8, 0.6, 0.4, 0.4, 0.4, 0.4, 0, 0)
@@ -42,7 +48,7 @@ class Fused(ClassifierMethod):
         torso: The weight of the bands that clothes hide most, beside 1 for the head and feet.
     """
 
-    frame_bytes: ClassVar[int] = 4 * _BANDS * sum(_PER_FRAME.values())
+    frame_bytes: ClassVar[int] = 4 * _BANDS * _CHANNELS
 
     descriptors: str = learning("+".join(DESCRIPTORS))
     gamma: float = learning(1.5)
@@ -65,7 +71,8 @@ class Fused(ClassifierMethod):
         followed = (owner.roll(-1) == owner) & (interval > 0) & (interval < _LONGEST_INTERVAL_S)
         rate = (_INTERVAL_S / interval).where(followed, 0)
 
-        channels = rate.new_empty(total, _BANDS, sum(_PER_FRAME.values()))
+        later = torch.arange(total, device=device) + followed
+        channels = rate.new_empty(total, _BANDS, _CHANNELS)
         for tile in tiles(total, 40 * _HEIGHT * _WIDTH, device):
             rows = torch.arange(tile.start, tile.stop + 1, device=device).clamp(max=total - 1)
             images = ops.smooth(masks.index_select(0, rows).float())
@@ -73,7 +80,7 @@ class Fused(ClassifierMethod):
             parts = [
                 bands.band_outlines(masks[tile], _BANDS),
                 bands.band_gradients(images[:-1], _BANDS),
-                bands.band_patterns(masks[tile], _BANDS),
+                bands.band_patterns(masks[tile], masks.index_select(0, later[tile]), _BANDS),
                 bands.band_flow(images[:-1], change, _BANDS),
             ]
             channels[tile] = torch.cat(parts, 2)
@@ -85,42 +92,57 @@ class Fused(ClassifierMethod):
         pooled = pooled.unflatten(2, (_BANDS, -1)).transpose(1, 2).flatten(2)
         energy = F.pad(ops.energy_image(masks.view(torch.bool), batch.lengths), (1, 1, 1, 1))
         texture = ops.fuzzy_lbp(energy, threshold=20, regions=f"{2 * _BANDS}x1", uniform=True)
-        return torch.cat([pooled, root(texture).view(len(batch), _BANDS, -1)], 2)
+        features = torch.cat([pooled, root(texture).view(len(batch), _BANDS, -1)], 2)
+        has_motion = segment_sum(followed.long(), batch.lengths) > 0
+        return features.where(has_motion[:, None, None], torch.nan)
 
     def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
         people, order = people.sort(stable=True)
-        learned = []
-        with progress_bar("Training", _BANDS, "band") as bar:
-            for band in self._bands(features, order.to(features.device), people.device):
-                scaling = {"mean": band.mean(0), "scale": self._scale(band)}
-                metric = learn_metric(
-                    (band - scaling["mean"]).mul_(scaling["scale"]),
-                    people,
-                    size=_BAND_SIZE,
-                    gamma=self.gamma,
-                    ridge=self.ridge,
-                    landmarks=self.landmarks,
-                )
-                learned.append(scaling | metric)
+        options = {"gamma": self.gamma, "ridge": self.ridge, "landmarks": self.landmarks}
+        learned: dict[str, Tensor] = {}
+
+        def learn_band(name: str, band: Tensor) -> None:
+            mean, scale = band.mean(0), self._scale(band)
+            scaled = F.normalize((band - mean).mul_(scale)).T.contiguous()
+            axes = torch.linalg.eigh(inner_products(scaled, scaled).double()).eigenvectors
+            axes = axes[:, -_AXES:].T.to(band).contiguous()
+            learned.update({f"{name}.mean": mean, f"{name}.scale": scale, f"{name}.axes": axes})
+
+        bands = self._bands(features, order.to(features.device), people.device)
+        with progress_bar("Training", _BANDS + _BANDS // _GROUP, "part") as bar:
+            for name, values, _ in self._parts(bands, learned, learn_band):
+                metric = learn_metric(values, people, size=_PART_SIZE, **options)  # type: ignore[arg-type]
+                learned.update({f"{name}.{key}": value for key, value in metric.items()})
                 bar.update()
-        return {
-            f"{band}.{name}": value
-            for band, part in enumerate(learned)
-            for name, value in part.items()
-        }
+        return learned
 
     def embed(self, features: Tensor) -> Tensor:
         parts = []
-        for number, band in enumerate(self._bands(features, slice(None), features.device)):
-            prefix = f"{number}."
-            learned = {
-                k.removeprefix(prefix): v for k, v in self.learned.items() if k.startswith(prefix)
-            }
-            embedding = apply_metric(
-                (band - learned["mean"]).mul_(learned["scale"]), learned, gamma=self.gamma
-            )
-            parts.append(embedding * (1 - (1 - self.torso) * _HIDDEN[number]))
+        bands = self._bands(features, slice(None), features.device)
+        for name, values, hidden in self._parts(bands, self.learned):
+            metric = {key: self.learned[f"{name}.{key}"] for key in METRIC_KEYS}
+            weight = 1 - (1 - self.torso) * hidden
+            parts.append(weight * apply_metric(values, metric, gamma=self.gamma))
         return F.normalize(torch.cat(parts, 1))
+
+    def _parts(
+        self,
+        bands: Iterator[Tensor],
+        learned: dict[str, Tensor],
+        prepare: Callable[[str, Tensor], None] = lambda name, band: None,
+    ) -> Iterator[tuple[str, Tensor, float]]:
+        """The name and input of each metric, and how much of it clothes are apt to hide."""
+        group = []
+        for number, band in enumerate(bands):
+            name = f"band{number}"
+            prepare(name, band)
+            values = F.normalize((band - learned[f"{name}.mean"]).mul_(learned[f"{name}.scale"]))
+            yield name, values, _HIDDEN[number]
+            group.append(inner_products(values, learned[f"{name}.axes"]))
+            if len(group) == _GROUP:
+                hidden = sum(_HIDDEN[number + 1 - _GROUP : number + 1]) / _GROUP
+                yield f"group{number // _GROUP}", torch.cat(group, 1), hidden
+                group = []
 
     def classifier(self) -> Any:
         return NearestNeighbour(metric="cosine", pooled=True)

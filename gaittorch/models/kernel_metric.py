@@ -9,6 +9,7 @@ from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.memory import require, tiles
 
+METRIC_KEYS = ("whitening", "anchors", "weights")
 _FLOOR = 0.1  # Of the mean variance, added before any whitening.
 _JITTER = 1e-3
 _MOST_TARGETS = 512
@@ -61,7 +62,7 @@ def learn_metric(
     strongest = torch.linalg.eigh((predicted.T @ predicted).double()).eigenvectors
     strongest = strongest[:, -min(size, len(sizes) - 1) :].to(samples)
     weights = weights @ strongest @ _whitening(predicted @ strongest, people, sizes, power=1).T
-    return {"whitening": whitening, "anchors": anchors, "weights": weights}
+    return dict(zip(METRIC_KEYS, (whitening, anchors, weights), strict=True))
 
 
 @full_precision()

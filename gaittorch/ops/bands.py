@@ -23,7 +23,8 @@ def band_outlines(masks: Tensor, bands: int) -> Tensor:
     padded = F.pad(reach, (rows, rows), mode="replicate")
     above, below = padded[..., : -2 * rows], padded[..., 2 * rows :]
     turns = torch.cat([below - above, below + above - 2 * reach], 1).div_(rows).tanh_()
-    return torch.cat([sizes / (2.5 * rows), turns], 1).mT.reshape(len(masks), bands, -1)
+    parts = sizes / rows, turns
+    return torch.cat([part.mT.reshape(len(masks), bands, -1) for part in parts], 2)
 
 
 def band_gradients(images: Tensor, bands: int) -> Tensor:
@@ -44,19 +45,32 @@ def band_flow(images: Tensor, change: Tensor, bands: int) -> Tensor:
     return root(torch.cat(parts, 3)).flatten(2)
 
 
-def band_patterns(masks: Tensor, bands: int, *, spacing: int = 2) -> Tensor:
-    """Counts of the uniform binary patterns around the body's pixels: its corners and curves."""
+def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
+    """Counts of binary patterns around the body's pixels: its corners, curves and their change.
+
+    They are the uniform codes on a small ring and on a tall one, and all codes of the points to the
+    left, right and above, now and in the ``following`` masks.
+    """
     count, height, width = masks.shape
-    padded, codes = F.pad(masks, (spacing,) * 4), torch.zeros_like(masks)
-    for bit, (y, x) in enumerate(NEIGHBOURS):
-        codes.add_(padded[:, y * spacing :, x * spacing :][:, :height, :width], alpha=1 << bit)
+    frames = [F.pad(part, (5, 5, 5, 5)) for part in (masks, following)]
     weights = masks.float().view(count, bands, -1)
-    counts = weights.new_zeros(count, bands, 256).scatter_add_(
-        2, codes.view(weights.shape).long(), weights
-    )
-    return root(
-        counts.flatten(0, 1).index_select(1, torch.tensor(UNIFORM, device=masks.device))
-    ).view(count, bands, -1)
+
+    def counts(points: list[tuple[int, int, int]]) -> Tensor:
+        codes = torch.zeros_like(masks)
+        for bit, (frame, y, x) in enumerate(points):
+            codes.add_(
+                frames[frame][:, 5 + y : 5 + y + height, 5 + x : 5 + x + width], alpha=1 << bit
+            )
+        totals = weights.new_zeros(count, bands, 1 << len(points))
+        return totals.scatter_add_(2, codes.view(weights.shape).long(), weights).flatten(0, 1)
+
+    uniform = torch.tensor(UNIFORM, device=masks.device)
+    parts = [
+        counts([(0, tall * (y - 1), 2 * (x - 1)) for y, x in NEIGHBOURS]).index_select(1, uniform)
+        for tall in (2, 5)
+    ]
+    parts.append(counts([(frame, *at) for frame in (0, 1) for at in ((0, -2), (0, 2), (-2, 0))]))
+    return root(torch.cat(parts, 1)).view(count, bands, -1)
 
 
 def leg_spread(masks: Tensor) -> Tensor:
