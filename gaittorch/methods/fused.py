@@ -12,7 +12,7 @@ from torch import Tensor
 from gaittorch import ops
 from gaittorch.data import Batch
 from gaittorch.methods.contract import ClassifierMethod, learning
-from gaittorch.models import NearestNeighbour
+from gaittorch.models import PCA, NearestNeighbour
 from gaittorch.models.base import check_positive
 from gaittorch.models.kernel_metric import METRIC_KEYS, apply_metric, learn_metric
 from gaittorch.ops import bands
@@ -103,9 +103,8 @@ class Fused(ClassifierMethod):
 
         def learn_band(name: str, band: Tensor) -> None:
             mean, scale = band.mean(0), self._scale(band)
-            scaled = F.normalize((band - mean).mul_(scale)).T.contiguous()
-            axes = torch.linalg.eigh(inner_products(scaled, scaled).double()).eigenvectors
-            axes = axes[:, -_AXES:].T.to(band).contiguous()
+            pca = PCA(min(_AXES, *band.shape)).fit(F.normalize((band - mean).mul_(scale)))
+            axes = pca.components_.contiguous()
             learned.update({f"{name}.mean": mean, f"{name}.scale": scale, f"{name}.axes": axes})
 
         bands = self._bands(features, order.to(features.device), people.device)

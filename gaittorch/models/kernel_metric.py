@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gaittorch.models.pca import PCA
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.devices import full_precision
@@ -83,11 +84,15 @@ def _identity_codes(people: int, like: Tensor) -> Tensor:
 
 
 def _whitening(samples: Tensor, people: Tensor, sizes: Tensor, *, power: float) -> Tensor:
-    """Rows that scale each direction by its spread within people, to minus ``power``."""
-    spread = (samples - (segment_sum(samples, sizes) / sizes[:, None])[people]).T.contiguous()
-    values, axes = torch.linalg.eigh(inner_products(spread, spread).double())
-    values = values.clamp(min=0) / values.mean().clamp(min=1e-30) + _FLOOR
-    return (axes * values ** (-power / 2)).T.to(samples).contiguous()
+    """The matrix that scales each direction by its spread within people, to minus ``power``."""
+    pca = PCA().fit(samples - (segment_sum(samples, sizes) / sizes[:, None])[people])
+    axes, size = pca.components_, samples.shape[1]
+    # With fewer samples than values, the directions that were never seen are at the floor.
+    unseen = _FLOOR ** (-power / 2)
+    scales = (pca.explained_variance_ratio_ * size + _FLOOR) ** (-power / 2) - unseen
+    matrix = inner_products((axes.T * scales).contiguous(), axes.T.contiguous()).contiguous()
+    matrix.diagonal().add_(unseen)
+    return matrix
 
 
 def _kernel(samples: Tensor, anchors: Tensor, gamma: float) -> Tensor:
