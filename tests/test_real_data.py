@@ -106,6 +106,18 @@ def test_casia_c_is_read_with_its_flaws(casia_c):
     assert min(result.rank1[name] for name in ("fn", "fs", "fq")) > 90
 
 
+@pytest.mark.parametrize(("method", "least"), [("dynamics", 95), ("dynamics-paper", 75)])
+def test_dynamics_across_mixed_speeds(method, least, casia_c):
+    assert rank1(casia_c, method, "casia-c-mixed-speed")[:3].mean() >= least
+
+
+def test_a_fused_model_crosses_views_and_data_sets(casia_b, casia_c):
+    model = gaittorch.train(casia_b, "fused", "casia-b-cross-view", cache=False)
+    assert (rank1(casia_b, None, "casia-b-cross-view", model=model) > [95, 90, 75.4]).all()
+    night = gaittorch.evaluate(casia_c, protocol="casia-c-cross-speed", model=model, cache=False)
+    assert np.mean([night.enrolled[name].rank_k() for name in ("fn", "fs", "fq")]) >= 97
+
+
 def test_casia_a_is_recognised_whichever_way_people_walk(data):
     store = gaittorch.load(data / "GaitDatasetA-silh", views="000", cache=False)
     assert sum(walk.mirrored for walk in store.walks) == 12

@@ -82,7 +82,7 @@ class PCA(TransformerMixin, Model):
         self._scale = variance.sqrt().where(real & self.whiten, 1)
         self.mean_, self.components_ = in_kind(self._mean, X), in_kind(self._components, X)
         self.explained_variance_ = in_kind(variance, X)
-        self.explained_variance_ratio_ = in_kind(ratio[:kept], X)
+        self.explained_variance_ratio_ = in_kind(ratio[:kept].to(samples), X)
         return self
 
     def transform(self, X: Array) -> Array:
