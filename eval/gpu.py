@@ -23,6 +23,7 @@ from gaittorch.runtime.devices import resolve_device
 from gaittorch.runtime.files import write_json
 from gaittorch.runtime.kernels import pytorch_only
 
+SAME_VIEW = "casia-b-same-view"
 TESTS_S, ALL_S = 200, 400  # A benchmark that starts before ALL_S has time left to end.
 
 
@@ -50,14 +51,17 @@ def kernel_race(function: Callable[[], object]) -> dict[str, Any]:
     return race({"kernel": function, "pytorch": pytorch_only()(function)})
 
 
-def whole_method(store: Store, name: str, device: torch.device) -> dict[str, Any]:
-    run = partial(gaittorch.evaluate, store, name, "casia-b-same-view", cache=False)
-    on_cpu, on_device = run(device="cpu"), run(device=device)
+def whole_method(store: Store, name: str, protocol: str, device: torch.device) -> dict[str, Any]:
+    run = partial(gaittorch.evaluate, store, name, cache=False)
+    results = []
+    seconds = race({"": lambda: results.append(run(protocol, device=device))}, 2)[""]
+    # One view is enough to compare with the CPU, which would take minutes over all of them.
+    first, second = (run(SAME_VIEW, views="090", device=where).trials for where in ("cpu", device))
     return {
-        "seconds": race({"device": partial(run, device=device)}, 3)["device"],
-        "stages": on_device.seconds,
-        "rank1": on_device.rank1,
-        "agreement_with_cpu": float(np.mean(on_cpu.trials.predicted == on_device.trials.predicted)),
+        "seconds": seconds,
+        "stages": results[-1].seconds,
+        "rank1": results[-1].rank1,
+        "agreement_with_cpu": float(np.mean(first.predicted == second.predicted)),
     }
 
 
@@ -66,8 +70,11 @@ def benchmarks(store: Store, device: torch.device) -> Iterator[tuple[str, Callab
     for regions in "rows", 10:
         job = partial(ops.fuzzy_lbp, images, regions=regions)
         yield f"fuzzy_lbp, {len(images)} images, regions {regions}", partial(kernel_race, job)
-    for name in METHODS:
-        yield name, partial(whole_method, store, name, device)
+    runs = [(name, SAME_VIEW) for name in METHODS]
+    if any(walk.subject > "074" for walk in store.walks):
+        runs.insert(0, ("fused", "casia-b-cross-view"))
+    for name, protocol in runs:
+        yield f"{name}, {protocol}", partial(whole_method, store, name, protocol, device)
 
 
 def main() -> None:

@@ -48,7 +48,11 @@ def motion(data: Path) -> dict[str, Any]:
         OURS: partial(ops.subpixel_motion, first, second)
     }
     grids = {
-        "OpenCV DIS": product(["dis"], (0, 1), (8, 12, 16), (8, 12), (2, 4, 8)),
+        # At half size, patches over 8 pixels do not fit, and can crash OpenCV.
+        "OpenCV DIS": [
+            *product(["dis"], [0], (8, 12, 16), (8, 12), (2, 4, 8)),
+            *product(["dis"], [1], [8], (4, 8), (2, 4, 8)),
+        ],
         "OpenCV Farneback": product(["farneback"], (1, 2), (9, 15), (1, 2, 3), (5,)),
     }
     chosen = {}

@@ -1,5 +1,7 @@
 """What a GPU would run, as far as it can be checked without one, and then on one."""
 
+import time
+
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -7,6 +9,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gaittorch
+from eval import gpu
 from gaittorch import ops
 from gaittorch.methods import METHODS, create
 from gaittorch.ops import alignment, segments
@@ -87,3 +90,11 @@ def test_a_gpu_repeats_itself_and_agrees_with_the_cpu_even_under_tf32(name, stor
     )
     assert (first.rank == second.rank).all()
     assert (first.predicted == cpu.predicted).mean() >= 0.97
+
+
+def test_the_gpu_benchmarks_are_ready_to_run(store, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    jobs = dict(gpu.benchmarks(gaittorch.load(store, subjects="1-2"), torch.device("cpu")))
+    assert len(jobs) == len(METHODS) + 2
+    assert jobs["fuzzy_lbp, 40 images, regions 10"]().keys() == {"kernel", "pytorch"}
+    assert jobs["flbp-svm, casia-b-same-view"]()["agreement_with_cpu"] == 1

@@ -55,7 +55,7 @@ class Rounds:
         self._row = np.array([rows.get(walk.id, -1) for walk in walks])
         self._table = _Table(features.values, self._row, device)
         self._id = np.array([walk.id for walk in walks])
-        self._content = np.unique([walk.digest for walk in walks], return_inverse=True)[1]
+        self._content = np.unique([w.digest or w.id for w in walks], return_inverse=True)[1]
         self._file = np.unique([walk.path for walk in walks], return_inverse=True)[1]
         self._shares_a_video: Any = False
         self._scores: list[Any] | None = [] if keep_scores else None
