@@ -6,6 +6,9 @@ from torch import Tensor
 
 from gaittorch.ops import Geometry, PackedMasks
 from gaittorch.ops.frames import Frames
+from gaittorch.ops.segments import owners
+
+_USUAL_INTERVAL_S = 0.04
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,15 @@ class Batch:
     def silhouettes(self) -> Frames:
         """The best form at hand: soft edges if there are any, or else the masks."""
         return self.masks if self.soft is None else self.soft
+
+    def successors(self, longest_s: float) -> tuple[Tensor, Tensor]:
+        """Which frames are followed, in their own sequence, by one less than ``longest_s`` later.
+
+        Returns:
+            That as bool, and the factor that scales a change toward the next frame to 25 frames a
+            second, which is 0 for the others. Both have shape (F,).
+        """
+        owner = owners(self.lengths, len(self.times))
+        interval = self.times.roll(-1) - self.times
+        followed = (owner.roll(-1) == owner) & (interval > 0) & (interval < longest_s)
+        return followed, (_USUAL_INTERVAL_S / interval).where(followed, 0)

@@ -18,7 +18,7 @@ from gaittorch.models.kernel_metric import METRIC_KEYS, apply_metric, learn_metr
 from gaittorch.ops import bands
 from gaittorch.ops.filters import root
 from gaittorch.ops.products import inner_products
-from gaittorch.ops.segments import owners, segment_sum
+from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.errors import check_choice
 from gaittorch.runtime.memory import tiles
 from gaittorch.runtime.progress import progress_bar
@@ -27,7 +27,7 @@ _HEIGHT, _WIDTH, _BANDS = 64, 44, 16
 # Each band has a metric, and so has each group of bands, on their principal axes.
 _GROUP, _AXES = 4, 256
 _PART_SIZE = 1024 // (_BANDS + _BANDS // _GROUP)
-_INTERVAL_S, _LONGEST_INTERVAL_S = 0.04, 0.13
+_LONGEST_INTERVAL_S = 0.13
 # Values for each band of a frame. Each is pooled in four ways; the texture is of the whole walk.
 _PER_FRAME = {"outline": (16, 16), "gradients": (48,), "patterns": (58, 58, 64), "flow": (32,)}
 _CHANNELS = sum(map(sum, _PER_FRAME.values()))
@@ -66,10 +66,7 @@ class Fused(ClassifierMethod):
     def extract(self, batch: Batch) -> Tensor:
         masks = _standard_size(batch.masks.unpack()).view(torch.uint8)
         total, device = len(masks), masks.device
-        owner = owners(batch.lengths, total)
-        interval = batch.times.roll(-1) - batch.times
-        followed = (owner.roll(-1) == owner) & (interval > 0) & (interval < _LONGEST_INTERVAL_S)
-        rate = (_INTERVAL_S / interval).where(followed, 0)
+        followed, rate = batch.successors(_LONGEST_INTERVAL_S)
 
         later = torch.arange(total, device=device) + followed
         channels = rate.new_empty(total, _BANDS, _CHANNELS)

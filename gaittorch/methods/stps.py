@@ -21,7 +21,7 @@ from gaittorch.ops.segments import owners, segment_sum, starts
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.memory import tiles
 
-_USUAL_INTERVAL_S, _LONGEST_INTERVAL_S = 0.04, 0.11
+_LONGEST_INTERVAL_S = 0.11
 
 
 @dataclass
@@ -80,10 +80,8 @@ class MotionSpectra(ClassifierMethod):
         if frames is None:
             raise DataError("source=grey needs video, and these walks are from silhouettes.")
         total, height, width = frames.shape
-        owner = owners(batch.lengths, total)
-        interval = batch.times.roll(-1) - batch.times
-        usable = (owner.roll(-1) == owner) & (interval > 0) & (interval < _LONGEST_INTERVAL_S)
-        rate = (_USUAL_INTERVAL_S / interval).where(usable, 0)[:, None, None]
+        usable, rate = batch.successors(_LONGEST_INTERVAL_S)
+        rate = rate[:, None, None]
         values = None
         for tile in tiles(total, 22 * height * width, frames.device, least=32, multiple=32):
             rows = torch.arange(tile.start, tile.stop + 1, device=frames.device).clamp(
