@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gaittorch.data import Skip
+from gaittorch.data import Skip, Store
 from gaittorch.data.records import counted, name_filter, natural_key, summarise_skips
 from gaittorch.evaluation.metrics import Trials
 from gaittorch.evaluation.protocols import Protocol
@@ -21,6 +21,7 @@ class Result:
     """What ``evaluate`` returns. Figures are percentages by probe set; ``print`` gives the table.
 
     Attributes:
+        store: The data that was scored.
         split: The people who trained, were enrolled and were probed, and the seed.
         seconds: The time of each stage.
     """
@@ -28,8 +29,7 @@ class Result:
     method: str
     settings: dict[str, Any]
     protocol: Protocol
-    source: str
-    synthetic: bool
+    store: Store
     trials: Trials
     split: dict[str, Any]
     skips: list[Skip]
@@ -37,6 +37,14 @@ class Result:
     device: str
     versions: dict[str, str]
     seconds: dict[str, float]
+
+    @property
+    def source(self) -> str:
+        return self.store.source
+
+    @property
+    def synthetic(self) -> bool:
+        return self.store.synthetic
 
     @cached_property
     def sets(self) -> dict[str, Trials]:
