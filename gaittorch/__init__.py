@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from gaittorch import ops as ops
     from gaittorch.data import load as load
     from gaittorch.data import pack as pack
+    from gaittorch.data.cache import Cache as Cache
     from gaittorch.evaluation import Gallery as Gallery
+    from gaittorch.evaluation import bench as bench
     from gaittorch.evaluation import compare as compare
     from gaittorch.evaluation import demo as demo
     from gaittorch.evaluation import doctor as doctor
@@ -27,10 +29,14 @@ if TYPE_CHECKING:
     from gaittorch.methods import extract as extract
     from gaittorch.runtime.errors import GaitError as GaitError
     from gaittorch.runtime.memory import memory_budget as memory_budget
+    from gaittorch.runtime.ranks import distributed as distributed
 
 # Names resolve on first use, so that `gaittorch --help` does not wait for PyTorch to load.
 _PACKAGES = ("data", "evaluation", "methods", "models", "ops")
 _HOMES = {
+    "Cache": "data.cache",
+    "bench": "evaluation",
+    "distributed": "runtime.ranks",
     "GaitError": "runtime.errors",
     "Gallery": "evaluation",
     "compare": "evaluation",

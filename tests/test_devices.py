@@ -13,12 +13,14 @@ from eval import gpu
 from gaittorch import ops
 from gaittorch.methods import METHODS, create
 from gaittorch.ops import alignment, segments
+from gaittorch.runtime import memory
 from gaittorch.runtime.devices import full_precision
 
 
 @pytest.mark.skipif(not torch.version.cuda, reason="fake CUDA tensors need a CUDA build")
 @pytest.mark.parametrize("name", METHODS)
-def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name):
+def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name, monkeypatch):
+    monkeypatch.setattr(memory, "_memory_of", lambda device: 80 << 30)
     # A fake tensor has no values, so reading one raises, as does mixing it with a CPU tensor.
     with FakeTensorMode(shape_env=ShapeEnv()):
         masks = torch.zeros(90, 120, 160, dtype=torch.bool, device="cuda")

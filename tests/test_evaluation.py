@@ -259,7 +259,7 @@ def test_a_sweep_equals_separate_runs(store):
         ({"views": "045"}, "The data has: 072, 090"),
         ({"device": "cuda:99"}, "--device cpu"),
         ({"memory": "4"}, "such as 4GB"),
-        ({"memory": "1MB", "device": "cpu"}, "memory budget"),
+        ({"method": "gei-lda", "memory": "1MB", "device": "cpu"}, "memory budget"),
     ],
 )
 def test_bad_input_names_the_cause(options, message, store):

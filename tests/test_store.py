@@ -7,8 +7,7 @@ import torch
 
 import gaittorch
 from gaittorch import GaitError, memory_budget
-from gaittorch.data import cache as feature_cache
-from gaittorch.data import packing
+from gaittorch.data import feature_files, packing
 from gaittorch.methods.gei import EnergyImage
 from tests.trees import masks_of, walk, write_frames, write_lab
 
@@ -170,8 +169,8 @@ def test_cut_off_cache_files_are_rebuilt(length, lab, cache):
 def test_the_cache_is_bounded_private_and_optional(lab, cache, monkeypatch):
     gaittorch.extract(lab, "flbp-svm", cache=False)
     assert not list(cache.iterdir())
-    monkeypatch.setattr(feature_cache, "MOST_BYTES", 150_000)
+    monkeypatch.setattr(feature_files, "MOST_BYTES", 150_000)
     for threshold in range(1, 5):
         gaittorch.extract(lab, "flbp-svm", settings={"threshold": threshold})
-    assert len(list((cache / "features").iterdir())) == 2
+    assert len(list((cache / "features").glob("*/"))) == 2
     assert {folder.stat().st_mode & 0o077 for folder in cache.iterdir()} == {0}

@@ -4,7 +4,8 @@ import signal
 import sys
 import warnings
 
-from gaittorch.cli import people as people  # Importing it adds its commands.
+from gaittorch.cli import machine as machine  # Importing these adds their commands.
+from gaittorch.cli import people as people
 from gaittorch.cli.commands import app, show
 from gaittorch.runtime.errors import GaitError
 

@@ -2,8 +2,10 @@
 
 import re
 import sys
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -30,6 +32,29 @@ def show(text: object, *, error: bool = False) -> None:
     print(plain.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 
 
+def shared_by_ranks(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command run under ``torchrun``."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        with gaittorch.distributed(arguments["device"]):
+            command(**arguments)
+
+    return run
+
+
+def finish(outcome: object, *outputs: tuple[Path | None, Callable[[Path], object]]) -> None:
+    """Print an outcome and write the files that were asked for, on the first rank alone."""
+    from gaittorch.runtime.ranks import is_first
+
+    if is_first():
+        show(outcome)
+        for path, write in outputs:
+            if path:
+                write(path)
+                show(f"Wrote {path}")
+
+
 def _version(asked: bool) -> None:
     if asked:
         show(f"gaittorch {gaittorch.__version__}")
@@ -50,12 +75,6 @@ def demo(device: o.Device = "auto", seed: o.Seed = 0) -> None:
     """Run every method on synthetic walkers. Nothing is downloaded."""
     show(gaittorch.demo(device=device, seed=seed))
     show("\nNext, on your own data: gaittorch inspect DATA")
-
-
-@app.command()
-def doctor(device: o.Device = "auto") -> None:
-    """Show the devices, CuPy, and which kernels are in use."""
-    show(gaittorch.doctor(device))
 
 
 @app.command()
@@ -81,6 +100,7 @@ def inspect(
 
 
 @app.command()
+@shared_by_ranks
 def pack(
     data: o.Data,
     store: Annotated[Path, Argument(metavar="STORE", help="The folder to write.")],
@@ -110,10 +130,11 @@ def pack(
         workers=workers,
         overwrite=overwrite,
     )
-    show(f"{packed}\nWrote {store}")
+    finish(f"{packed}\nWrote {store}")
 
 
 @app.command()
+@shared_by_ranks
 def extract(
     data: o.Data,
     output: Annotated[Path, Option("--output", "-o", help="The .npz file to write.")],
@@ -137,11 +158,11 @@ def extract(
         **o.shared(subjects, views, layout, workers, device=device, memory=memory),
         cache=not no_cache,
     )
-    features.save(output)
-    show(f"{features}\nWrote {output}")
+    finish(features, (output, features.save))
 
 
 @app.command()
+@shared_by_ranks
 def evaluate(
     data: o.Data,
     method: o.Methods = None,
@@ -166,7 +187,7 @@ def evaluate(
     """Score methods, a model or another tool's embeddings under a protocol."""
     for output in json, scores:
         check_output(output, data, config, model, embeddings)
-    names = [name.strip() for group in method or () for name in group.split(",")]
+    names = o.listed(method)
     options = o.shared(subjects, views, layout, workers, device=device, memory=memory, seed=seed)
     options |= {"settings": o.settings(config, set_), "cache": not no_cache}
     options |= {"model": model, "embeddings": embeddings}
@@ -177,12 +198,11 @@ def evaluate(
         if len(names) > 1
         else gaittorch.evaluate(data, next(iter(names), None), protocol, scores=scores, **options)
     )
-    show(result)
-    if json:
-        result.save(json)
+    finish(result, (json, result.save))
 
 
 @app.command()
+@shared_by_ranks
 def sweep(
     data: o.Data,
     method: o.Method = "fused",
@@ -215,6 +235,4 @@ def sweep(
         seed=seed,
         cache=not no_cache,
     )
-    show(results)
-    if json:
-        results.save(json)
+    finish(results, (json, results.save))

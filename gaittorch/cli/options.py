@@ -60,6 +60,11 @@ def shared(
     return {"subjects": subjects, "views": views, "layout": layout, "workers": workers, **more}
 
 
+def listed(groups: list[str] | None) -> list[str]:
+    """The values of an option that is repeated, or holds several with commas between."""
+    return [value.strip() for group in groups or () for value in group.split(",")]
+
+
 def assignments(pairs: list[str] | None) -> dict[str, str]:
     values: dict[str, str] = {}
     for pair in pairs or ():

@@ -7,13 +7,14 @@ from typer import Argument, Option
 
 import gaittorch
 from gaittorch.cli import options as o
-from gaittorch.cli.commands import app, show
+from gaittorch.cli.commands import app, finish, shared_by_ranks, show
 from gaittorch.runtime.files import check_output
 
 Gallery = Annotated[Path, Argument(metavar="GALLERY", help="The gallery's folder.")]
 
 
 @app.command()
+@shared_by_ranks
 def train(
     data: o.Data,
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
@@ -43,8 +44,7 @@ def train(
         seed=seed,
         cache=not no_cache,
     )
-    model.save(output)
-    show(f"{model}\nWrote {output}")
+    finish(model, (output, model.save))
 
 
 @app.command()
@@ -107,9 +107,7 @@ def identify(
             top=top,
             **o.shared(subjects, views, layout, workers, device=device, background=background),
         )
-    show(answer)
-    if json:
-        answer.save(json)
+    finish(answer, (json, answer.save))
 
 
 @app.command()

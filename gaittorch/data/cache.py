@@ -1,55 +1,50 @@
-"""The feature cache: a file for each method and data set, with a row for each walk."""
+"""Listing and clearing the user's cache."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import shutil
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
-import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
+from gaittorch.data.feature_files import ABOUT, size_of
+from gaittorch.runtime.files import cache_root
+from gaittorch.runtime.memory import format_bytes
 
-from gaittorch.data.store import Store
-from gaittorch.runtime.files import cache_folder, digest, replacing
-
-MOST_BYTES = 4 << 30
+_FRAMES, _FEATURES = "shards", "features"
 
 
-def through_cache(store: Store, recipe: object, compute: Callable[[Store], Tensor]) -> Tensor:
-    """``compute(store)``, called only for the walks that ``recipe`` has not been applied to."""
-    path = (
-        cache_folder("features") / f"{digest(recipe, store.source, store.preparation)}.safetensors"
-    )
-    stamps, (known, values) = store.stamps(), _read(path)
-    rows = {stamp: row for row, stamp in enumerate(known)}
-    if missing := [index for index, stamp in enumerate(stamps) if stamp not in rows]:
-        new = compute(store.take(missing))
-        values = torch.cat([values.to(new), new]) if known else new
-        known += [stamps[index] for index in missing]
-        rows = {stamp: row for row, stamp in enumerate(known)}
-        _write(path, known, values)
-    return values if known == stamps else values[[rows[stamp] for stamp in stamps]]
+@dataclass(frozen=True)
+class Entry:
+    about: str
+    bytes: int
+    used: datetime
 
 
-def _read(path: Path) -> tuple[list[str], Tensor]:
-    with suppress(OSError, SafetensorError, KeyError, TypeError), safe_open(path, "pt") as file:
-        found = file.metadata()["walks"].split(), file.get_tensor("features")
-        path.touch()
-        return found
-    return [], torch.empty(0)
+class Cache:
+    """Packed frames and features that commands have kept. ``print`` lists them."""
+
+    def entries(self) -> list[Entry]:
+        root = cache_root()
+        found = [_entry("Packed frames of raw data", folder) for folder in root.glob(_FRAMES)]
+        for note in root.glob(f"{_FEATURES}/*/{ABOUT}"):
+            found.append(_entry(note.read_text(encoding="utf-8"), note.parent))
+        return sorted(filter(lambda e: e.bytes, found), key=lambda e: e.used, reverse=True)
+
+    def clear(self) -> str:
+        """Delete them all. Nothing else in the cache's folder is touched."""
+        size = sum(entry.bytes for entry in self.entries())
+        for name in _FRAMES, _FEATURES:
+            if (folder := cache_root() / name).is_dir():
+                shutil.rmtree(folder)
+        return f"Cleared {format_bytes(size)} from {cache_root()}"
+
+    def __repr__(self) -> str:
+        entries = self.entries()
+        lines = [
+            f"{format_bytes(e.bytes):>10}  {e.used:%Y-%m-%d %H:%M}  {e.about}" for e in entries
+        ]
+        total = format_bytes(sum(entry.bytes for entry in entries))
+        return "\n".join([*lines, f"{total:>10}  in {cache_root()}"])
 
 
-def _write(path: Path, stamps: list[str], values: Tensor) -> None:
-    """Keep the file if there is room, and drop those least recently used beyond the limit."""
-    # A full disk, or another run's tidying, must not cost the result that is already in hand.
-    with suppress(OSError, SafetensorError):
-        if values.nbytes > MOST_BYTES:
-            path.unlink()
-            return
-        with replacing(path) as partial:
-            save_file({"features": values.cpu()}, partial, {"walks": " ".join(stamps)})
-        total = 0
-        for file in sorted(path.parent.glob("*.safetensors"), key=lambda f: -f.stat().st_mtime_ns):
-            total += file.stat().st_size
-            if total > MOST_BYTES:
-                file.unlink()
+def _entry(about: str, folder: Path) -> Entry:
+    return Entry(about, size_of(folder), datetime.fromtimestamp(folder.stat().st_mtime))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from safetensors.numpy import save
 
 from gaittorch.data.preparation import Planes, joined
 from gaittorch.data.records import Skip, Walk
+from gaittorch.runtime.checksums import signed, verify
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import replacing
 
@@ -32,6 +33,7 @@ class Shard:
     walks: list[Walk]
     skips: list[Skip]
     continued: bool = False
+    _verified: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @staticmethod
     def read(path: Path) -> "Shard":
@@ -50,15 +52,21 @@ class Shard:
             "walks": json.dumps([[*vars(walk).values()] for walk in self.walks]),
             "skips": json.dumps([[*vars(skip).values()] for skip in self.skips]),
         }
+        planes = joined(parts)
         with replacing(self.path) as partial:
-            partial.write_bytes(save(joined(parts), header))
+            partial.write_bytes(save(planes, signed(header, planes)))
 
     def planes(self) -> dict[str, Any]:
         """The frames of all its walks, end to end, as tensors mapped from the file."""
         with _opened(self.path) as file:
-            if file.metadata()["key"] != self.key:
+            header = file.metadata()
+            if header["key"] != self.key:
                 raise DataError(f"{self.path} was packed again while in use. Run this again.")
-            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            planes = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if (checksum := header.get("checksum")) not in self._verified:
+                verify(header, planes)
+                self._verified.add(checksum)
+            return planes
 
 
 @contextmanager

@@ -4,14 +4,16 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from gaittorch.data.batches import Batch
+from gaittorch.data.feed import gathered, sent
 from gaittorch.data.preparation import Preparation
 from gaittorch.data.records import (
     Names,
@@ -29,9 +31,13 @@ from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import STORE_INDEX, write_json
 from gaittorch.runtime.memory import tile_bytes
+from gaittorch.runtime.threads import threaded_map
 
 FORMAT = "gaittorch-store"
 VERSION = 1
+
+_CPU = torch.device("cpu")
+_MOST_BATCH_BYTES = 128 << 20  # One huge batch would leave a GPU idle until all of it was read.
 
 
 class _Place(NamedTuple):
@@ -156,25 +162,53 @@ class Store:
         Args:
             frame_bytes: What the caller will hold for each frame of a batch.
         """
-        device = resolve_device(device)
+        where = resolve_device(device)
+        return (batch for _, batch in Store.fed(self.split(where, frame_bytes=frame_bytes), where))
+
+    def split(self, device: torch.device, *, frame_bytes: int = 0) -> Iterator["Store"]:
+        """The selections that :meth:`batches` reads, one for each batch."""
         height, width = self.preparation.size
         has_bytes = self.preparation.soft or any(walk.part for walk in self.walks)
         own_bytes = height * width * (6 if has_bytes else 1 / 4)
-        most_frames = tile_bytes(device) / max(own_bytes, frame_bytes / 2)
+        most_frames = min(
+            tile_bytes(device) / max(own_bytes, frame_bytes / 2), _MOST_BATCH_BYTES / own_bytes
+        )
         places: list[_Place] = []
         frames = 0
         for place in self._places:
             if places and frames + place.walk.frames > most_frames:
-                yield self._read(places, device)
+                yield replace(self, chosen=places)
                 places, frames = [], 0
             places.append(place)
             frames += max(place.walk.frames, 32)  # Features take room however short the walk.
         if places:
-            yield self._read(places, device)
+            yield replace(self, chosen=places)
 
-    def _read(self, places: list[_Place], device: torch.device) -> Batch:
+    def batch(self, device: DeviceLike = "cpu") -> Batch:
+        """All the walks as one batch."""
+        return next(Store.fed([self], resolve_device(device)))[1]
+
+    @staticmethod
+    def fed(parts: Iterable["Store"], device: torch.device) -> Iterator[tuple["Store", Batch]]:
+        """Each selection with its batch. For a GPU, the next ones are read while it works."""
+        reader = partial(threaded_map, device=_CPU) if device != _CPU else map
+        for part, planes in reader(lambda part: (part, part._planes(device)), parts):
+            planes = sent(planes, device)
+            batch = Batch(
+                planes["lengths"],
+                PackedMasks(planes["masks"], part.preparation.size[1]),
+                planes.get("soft"),
+                planes.get("grey"),
+                planes["numbers"],
+                planes["times"],
+                Geometry(*planes["geometry"].T[:6]),
+            )
+            yield part, batch
+
+    def _planes(self, device: torch.device) -> dict[str, Tensor]:
+        """The stored planes that all the walks have, end to end on the host."""
         pieces = []
-        for _, group in groupby(places, lambda place: place.shard.path):
+        for _, group in groupby(self._places, lambda place: id(place.shard)):
             spans: list[list[int]] = []
             for walk, shard, row in group:  # noqa: B007
                 if not spans or spans[-1][1] != row:
@@ -182,17 +216,11 @@ class Store:
                 spans[-1][1] += walk.frames
             planes = shard.planes()
             pieces += [{name: planes[name][start:end] for name in planes} for start, end in spans]
-        names = set(pieces[0]).intersection(*pieces)
-        joined = {name: torch.cat([piece[name] for piece in pieces]).to(device) for name in names}
-        return Batch(
-            torch.tensor([place.walk.frames for place in places], device=device),
-            PackedMasks(joined["masks"], self.preparation.size[1]),
-            joined.get("soft"),
-            joined.get("grey"),
-            joined["numbers"],
-            joined["times"],
-            Geometry(*joined["geometry"].T[:6]),
-        )
+        lists = {
+            name: [piece[name] for piece in pieces] for name in set(pieces[0]).intersection(*pieces)
+        }
+        lists["lengths"] = [torch.tensor([walk.frames for walk in self.walks], device=_CPU)]
+        return {name: gathered(parts, device) for name, parts in lists.items()}
 
     def describe(self, examples: int | None = 3) -> str:
         """What was found, and what is missing or broken."""

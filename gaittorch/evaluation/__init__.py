@@ -7,6 +7,7 @@ from gaittorch.evaluation.pictures import preview
 from gaittorch.evaluation.protocols import PROTOCOLS, Protocol
 from gaittorch.evaluation.results import Comparison, Result
 from gaittorch.evaluation.runs import compare, evaluate, sweep
+from gaittorch.evaluation.throughput.benchmark import bench
 from gaittorch.evaluation.training import train
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Gallery",
     "Protocol",
     "Result",
+    "bench",
     "compare",
     "demo",
     "doctor",

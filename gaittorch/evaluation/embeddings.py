@@ -8,6 +8,7 @@ import torch
 
 from gaittorch.data import Skip, Store
 from gaittorch.data.records import Record, is_number
+from gaittorch.data.tables import Table
 from gaittorch.methods import Features
 from gaittorch.runtime.errors import DataError
 
@@ -53,7 +54,7 @@ def read_embeddings(file: Path, store: Store) -> Features:
         raise DataError(
             f"no row of {file} matches a walk: it has {record.name}, and the data {walk.name}."
         )
-    return Features(table[found], walks, skips, store.synthetic)
+    return Features(Table.of(table)[found], walks, skips, store.synthetic)
 
 
 def _key(record: Record, part: str) -> tuple[object, ...]:

@@ -17,17 +17,19 @@ from gaittorch.data import Data, Skip, Store, load
 from gaittorch.data.packing import NothingUsable
 from gaittorch.data.records import counted, natural_key, spans_of, summarise_skips
 from gaittorch.data.store import is_store
+from gaittorch.data.tables import Table
 from gaittorch.evaluation.calibration import stranger_scores, threshold_for
 from gaittorch.evaluation.gallery_files import MODEL, PEOPLE, Contents, locked
 from gaittorch.evaluation.matches import Identification, Match
 from gaittorch.methods.catalogue import DEFAULT_METHOD, create_named
-from gaittorch.methods.extraction import Features, extract_store
+from gaittorch.methods.extraction import extract_store
+from gaittorch.methods.features import Features, embedded
 from gaittorch.methods.saved import Model, check_no_settings, people_of
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.ops import gait_period
 from gaittorch.runtime.devices import DeviceLike, resolve_device, seeded
 from gaittorch.runtime.errors import DataError, InputError, check_choice
-from gaittorch.runtime.files import PathLike, cache_root
+from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.memory import tiles
 
 
@@ -86,10 +88,10 @@ class Gallery:
                 store = load(data, like=contents.preparation, cache=False, **options)
             features = _named(self._extract(store), store, name)
             rows = contents.new_rows(features.walks)
-            walks, values = [features.walks[row] for row in rows], features.values[rows]
+            walks, table = [features.walks[row] for row in rows], features.table[rows]
             if walks:
-                if model:
-                    values = self._method.embed(values.to(self.device))
+                where = self.device
+                values = embedded(self._method, table, where) if model else table.read(table.device)
                 if model and is_new:
                     model.save(self.folder / MODEL)
                 kinds = dict(zip((walk.id for walk in store.walks), store.kinds(), strict=True))
@@ -118,7 +120,7 @@ class Gallery:
                     "their features. To be rid of those, train again and start a new gallery."
                 )
             self._write(self._contents.without(set(names)))
-        lines.append(f"If other commands have read their data, also delete {cache_root()}.")
+        lines.append("If other commands have read their data, also run `gaittorch cache --clear`.")
         return "\n".join(lines)
 
     def identify(
@@ -165,9 +167,9 @@ class Gallery:
         names, method, classifier = self._ready
         threshold = threshold_for(self._contents.strangers, false_accept)
         matches = []
-        probe_bytes = 4 * (len(names) + features.values.shape[1:].numel())
+        probe_bytes = 4 * len(names) + features.table.row_bytes
         for tile in tiles(len(features.walks), probe_bytes, self.device, least=1024):
-            scores = classifier.class_scores(method.embed(features.values[tile].to(self.device)))
+            scores = classifier.class_scores(method.embed(features.table[tile].read(self.device)))
             best, places = (part.tolist() for part in scores.topk(min(top, len(names))))
             for walk, *row in zip(features.walks[tile], places, best, strict=True):
                 candidates = [(names[place], score) for place, score in zip(*row, strict=True)]
@@ -183,7 +185,7 @@ class Gallery:
         for row in np.flatnonzero(~whole):
             skips.append(Skip("unusable sequence", store.walks[row].id, "under one gait cycle"))
         if not whole.any():
-            return Features(torch.empty(0, 0), [], skips, store.synthetic)
+            return Features(Table.of(torch.empty(0, 0)), [], skips, store.synthetic)
         features = extract_store(
             store.take(np.flatnonzero(whole)), self._method, self.device, cache=False
         )

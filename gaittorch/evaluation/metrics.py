@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.metrics import precision_recall_fscore_support, roc_curve
+from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor
 
 from gaittorch.data.records import natural_key
 
 NO_RANK = np.iinfo(np.int64).max
 RIVALS = 64
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 def true_ranks(scores: Tensor, truth: Tensor) -> Tensor:
@@ -116,9 +117,14 @@ class Trials:
         genuine, impostors = self.genuine[self.enrolled], self.impostors[~np.isnan(self.impostors)]
         if not (len(genuine) and len(impostors)):
             return np.array([0.0, 1.0]), np.array([0.0, 1.0])
-        claims = np.nan_to_num(np.concatenate([genuine, impostors]).astype(float), neginf=-1e300)
-        false, true, _ = roc_curve(np.arange(len(claims)) < len(genuine), claims)
-        return false, true
+        # The curve turns only at a genuine score. Ranking all the claims, as scikit-learn does,
+        # would take gigabytes for the 60 million of OU-MVLP.
+        thresholds, shares = np.unique(genuine), []
+        for scores in impostors, genuine:
+            scores.sort()
+            below = np.stack([scores.searchsorted(thresholds, side) for side in _SIDES], 1)
+            shares.append(np.r_[0, 1 - below.ravel()[::-1] / len(scores), 1])
+        return shares[0], shares[1]
 
     def equal_error_rate(self) -> float:
         false, true = self.roc()

@@ -1,40 +1,48 @@
 """Fitting, enrolling and scoring through the rounds of a protocol."""
 
+from collections.abc import Iterator
 from copy import copy, deepcopy
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from gaittorch.data import Walk
 from gaittorch.data.records import counted, spans_of
+from gaittorch.data.tables import Table
 from gaittorch.evaluation.metrics import NO_RANK, RIVALS, Trials, true_ranks
 from gaittorch.evaluation.splits import Indices, Round, Splits
 from gaittorch.methods import Features, Method
 from gaittorch.methods.catalogue import is_built_in
+from gaittorch.methods.contract import Embedded, fit_on
+from gaittorch.methods.features import embedded
+from gaittorch.runtime import ranks
 from gaittorch.runtime.clock import Clock
+from gaittorch.runtime.devices import seeded
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import replacing
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.memory import require, tiles
 from gaittorch.runtime.progress import progress_bar
+from gaittorch.runtime.threads import threaded_map
 
 
-class _Table(NamedTuple):
-    """Values, the row of each walk among them, and the device that is to receive them."""
+@dataclass(frozen=True)
+class _Played:
+    """One round's trials and times and, if they were asked for, its scores for ``people``."""
 
-    values: Tensor
-    row: Indices
-    device: torch.device
-
-    def of(self, walks: Indices) -> Tensor:
-        rows = torch.from_numpy(self.row[walks]).to(self.values.device)
-        return self.values.index_select(0, rows).to(self.device)
+    trials: Trials
+    clock: Clock
+    people: NDArray[np.str_]
+    scores: NDArray[np.float32] | None
 
 
 class Rounds:
-    """Plays a protocol's rounds with one method's features.
+    """Plays a protocol's rounds with one method's features. Threads and ranks share the rounds.
 
     Attributes:
         notes: What had to be left out, once ``play`` has run.
@@ -51,41 +59,24 @@ class Rounds:
         keep_scores: bool = False,
     ) -> None:
         self._splits, self._device, self._clock = splits, device, clock
-        rows = {walk.id: row for row, walk in enumerate(features.walks)}
-        self._row = np.array([rows.get(walk.id, -1) for walk in walks])
-        self._table = _Table(features.values, self._row, device)
-        self._id = np.array([walk.id for walk in walks])
-        self._content = np.unique([w.digest or w.id for w in walks], return_inverse=True)[1]
-        self._file = np.unique([walk.path for walk in walks], return_inverse=True)[1]
-        self._shares_a_video: Any = False
-        self._scores: list[Any] | None = [] if keep_scores else None
+        rows, ids = {w.id: row for row, w in enumerate(features.walks)}, [w.id for w in walks]
+        row = np.array([rows.get(name, -1) for name in ids])
+        # A row for every walk, of which only the usable ones are ever read.
+        self._usable, self._table = row >= 0, features.table[row.clip(0)] if rows else None
+        self._id = np.array(ids)
+        self._content = _numbered([walk.digest or walk.id for walk in walks])
+        self._file = _numbered([walk.path for walk in walks])
+        self._names, self._person = np.unique(splits.subject, return_inverse=True)
+        self._keep_scores, self._shares_a_video = keep_scores, False
+        self._played: list[_Played] = []
         self._copies: set[str] = set()
+        self._thin: set[str] = set()
         self.notes: list[str] = []
 
     def play(self, method: Method, *, fit: bool = True) -> Trials:
         """Without ``fit``, the method is taken as already fitted."""
-        splits = self._splits
-        parts, thin_views = [], set()
-        total = sum(len(r.probes) for _, test in splits.folds for r in splits.rounds(test))
-        with progress_bar("Scoring", total, "probe") as bar:
-            for train, test in splits.folds:
-                fitted, table = method, self._table
-                if train is not None:
-                    fitted = self._fitted(method, self._learnable(train, test))
-                if (train is not None or not fit) and is_built_in(fitted):
-                    fitted, table = self._embedded(fitted, test)
-                for round_ in splits.rounds(test):
-                    gallery = self._learnable(round_.gallery, round_.probes)
-                    if len(set(splits.subject[gallery])) < 2:
-                        thin_views.add(round_.label)
-                    elif len(round_.probes):
-                        if fit and train is None:
-                            fitted = self._fitted(method, gallery)
-                        parts.append(
-                            self._trials(fitted, table, Round(round_.label, gallery, round_.probes))
-                        )
-                    bar.update(len(round_.probes))
-
+        for train, test in self._splits.folds if self._table else ():
+            self._played += self._fold(method, train, test, fit)
         if self._copies:
             self.notes.append(
                 f"Kept {counted(len(self._copies), 'sequence')} out of the gallery or training for "
@@ -96,92 +87,138 @@ class Rounds:
                 "Passes of one recording are on both sides, with the same clothes, light and "
                 "camera. That checks the pipeline, but overstates accuracy."
             )
-        if thin_views:
-            where = f" for {spans_of(thin_views)}" if spans_of(thin_views) else ""
+        if self._thin:
+            where = f" for {spans_of(self._thin)}" if spans_of(self._thin) else ""
             self.notes.append(f"Not scored: a gallery{where} held fewer than two people.")
-        if not any(part.enrolled.any() for part in parts):
+        if not any(played.trials.enrolled.any() for played in self._played):
             raise DataError(
-                f"{splits.protocol.name} finds nothing to score: it needs two or more people who "
-                f"each have a usable walk to enrol and another to probe. {' '.join(self.notes)}"
+                f"{self._splits.protocol.name} finds nothing to score: it needs two or more people "
+                f"who each have a usable walk to enrol and another to probe. {' '.join(self.notes)}"
             )
-        return Trials.joined(parts)
+        return Trials.joined([played.trials for played in self._played])
+
+    def _fold(self, method: Any, train: Indices | None, test: Indices, fit: bool) -> list[_Played]:
+        table, built_in = self._table, is_built_in(method)
+        assert table is not None
+        if train is not None:
+            method = self._fitted(method, table, self._learnable(train, test), self._clock)
+        refit = fit and train is None
+        if built_in and not refit and (known := test[self._usable[test]]).size:
+            # Each test walk is embedded once, and not again for every gallery that it meets.
+            with self._clock.stage("embed"):
+                values = Table.of(embedded(method, table[known], self._device))
+            table = values[np.searchsorted(known, np.arange(len(table))).clip(max=len(known) - 1)]
+            method = Embedded(method)
+
+        sizes = [(len(r.gallery), len(r.probes)) for r in self._playable(test)]
+        largest, probes = max(sizes, default=(0, 0))[0], sum(count for _, count in sizes)
+        if self._keep_scores:
+            size = 8 * probes * len(np.unique(self._person[test]))
+            require(size, f"keeping the scores of {probes:,} trials", torch.device("cpu"))
+        seed, shares = torch.initial_seed(), ranks.count()
+
+        def one(numbered: tuple[int, Round]) -> tuple[int, _Played]:
+            number, round_ = numbered
+            clock = Clock(self._device)
+            if refit:
+                own = self._fitted(method, table, round_.gallery, clock)
+            else:
+                own = copy(method) if built_in else method
+            played = self._trials(own, table, round_, clock)
+            bar.update(shares * len(round_.probes))
+            return number, played
+
+        def one_seeded(numbered: tuple[int, Round]) -> tuple[int, _Played]:
+            with seeded(seed, self._device):  # So that it does not matter which rank has it.
+                return one(numbered)
+
+        round_bytes = largest * (16 * table.row_bytes + 64 * largest) + (refit << 28)
+        work: Any = partial(map, one_seeded)
+        if built_in:  # A user's method may not be safe in threads.
+            work = partial(threaded_map, one, device=self._device, item_bytes=round_bytes)
+        with progress_bar("Scoring", probes, "probe") as bar, self._clock.overlapping() as clocks:
+            found: dict[int, _Played] = dict(ranks.spread(work, enumerate(self._playable(test))))
+            played = [found[number] for number in sorted(found)]
+            clocks += [part.clock for part in played]
+        return played
+
+    def _playable(self, test: Indices) -> Iterator[Round]:
+        """The rounds that have something to score. Notes are taken of the rest."""
+        for round_ in self._splits.rounds(test):
+            gallery, probes = self._learnable(round_.gallery, round_.probes), round_.probes
+            if len(np.unique(self._person[gallery])) < 2:
+                self._thin.add(round_.label)
+            elif len(probes):
+                self._shares_a_video |= bool(np.isin(self._file[probes], self._file[gallery]).any())
+                yield Round(round_.label, gallery, probes)
 
     def _learnable(self, walks: Indices, probes: Indices) -> Indices:
         """Those of ``walks`` that have features and are not a probe under another name."""
-        walks = walks[self._row[walks] >= 0]
+        walks = walks[self._usable[walks]]
         copied = np.isin(self._content[walks], self._content[probes])
         self._copies.update(self._id[walks[copied]].tolist())
         return walks[~copied]
 
-    def _embedded(self, method: Any, test: Indices) -> tuple[Method, _Table]:
-        """Embed each test walk once, and not again for every gallery that it meets."""
-        test = test[self._row[test] >= 0]
-        with self._clock.stage("embed"):
-            parts = tiles(len(test), self._table.values[0].nbytes, self._device, least=2048)
-            values = torch.cat([method.embed(self._table.of(test[part])) for part in parts])
-        row = np.full(len(self._row), -1)
-        row[test] = np.arange(len(test))
-        method = copy(method)
-        method.embed = lambda embedded: embedded
-        return method, _Table(values, row, self._device)
-
     def _people(self, walks: Indices) -> Tensor:
-        codes = np.unique(self._splits.subject[walks], return_inverse=True)[1]
+        codes = np.unique(self._person[walks], return_inverse=True)[1]
         return torch.from_numpy(codes).to(self._device)
 
-    def _fitted(self, method: Method, train: Indices) -> Method:
-        if len(set(self._splits.subject[train])) < 2:
+    def _fitted(self, method: Method, table: Table, train: Indices, clock: Clock) -> Method:
+        if len(np.unique(self._person[train])) < 2:
             raise DataError("fewer than two of the training people have a usable walk.")
-        with self._clock.stage("fit"):
+        with clock.stage("fit"):
             fitted = deepcopy(method)  # So that nothing learned in one round reaches the next.
-            fitted.fit(self._table.of(train), self._people(train))
+            fit_on(fitted, table[train], self._people(train), self._device)
         return fitted
 
-    def _trials(self, method: Method, table: _Table, round_: Round) -> Trials:
-        with self._clock.stage("enroll"):
-            method.enroll(table.of(round_.gallery), self._people(round_.gallery))
-        self._shares_a_video |= np.isin(self._file[round_.probes], self._file[round_.gallery]).any()
-        probes, people = round_.probes, np.unique(self._splits.subject[round_.gallery])
-        subjects = self._splits.subject[probes]
-        truth = np.searchsorted(people, subjects).clip(max=len(people) - 1)
-        enrolled = people[truth] == subjects
+    def _trials(self, method: Method, table: Table, round_: Round, clock: Clock) -> _Played:
+        with clock.stage("enroll"):
+            method.enroll(table[round_.gallery].read(self._device), self._people(round_.gallery))
+        probes, codes = round_.probes, np.unique(self._person[round_.gallery])
+        people = self._names[codes]
+        truth = np.searchsorted(codes, self._person[probes]).clip(max=len(people) - 1)
+        enrolled = codes[truth] == self._person[probes]
         predicted, rank = np.full(len(probes), "", people.dtype), np.full(len(probes), NO_RANK)
 
         genuine, best = (np.full(len(probes), -np.inf, np.float32) for _ in range(2))
         # A spread of the other people stands for them all in the verification curves.
         rivals = np.linspace(0, len(people) - 1, min(len(people), RIVALS), dtype=int)
         impostors = np.full((len(probes), RIVALS), np.nan, np.float32)
-        if self._scores is not None:
-            self._scores.append((people, np.full((len(probes), len(people)), np.nan, np.float32)))
+        kept = np.full((len(probes), len(people)), np.nan, "f4") if self._keep_scores else None
 
-        usable = np.flatnonzero(self._row[probes] >= 0)
-        probe_bytes = 2 * table.values[0].nbytes + 16 * len(people)
-        with self._clock.stage("score"):
+        usable = np.flatnonzero(self._usable[probes])
+        probe_bytes = 2 * table.row_bytes + 16 * len(people)
+        with clock.stage("score"):
             for tile in tiles(len(usable), probe_bytes, self._device, least=1024):
                 rows = usable[tile]
-                scores = torch.as_tensor(method.score(table.of(probes[rows])))
-                if scores.shape != (len(rows), len(people)) or scores.isnan().any():
+                scores = torch.as_tensor(method.score(table[probes[rows]].read(self._device)))
+                if scores.shape != (len(rows), len(people)) or scores.amax().isnan():
                     raise InputError(
                         f"score must give a number for each of {len(rows)} probes and "
                         f"{len(people)} people, but gave NaN or shape {tuple(scores.shape)}."
                     )
+                scores = scores.detach()
                 own = torch.from_numpy(truth[rows]).to(scores.device)
-                predicted[rows] = people[scores.argmax(1).cpu().numpy()]
-                rank[rows] = true_ranks(scores, own).cpu().numpy()
+                highest, first = scores.max(1)
+                wrong = (first != own).nonzero()[:, 0]
+                ranked = torch.ones_like(own).index_put_(
+                    (wrong,), true_ranks(scores[wrong], own[wrong])
+                )
+                predicted[rows], rank[rows] = people[first.cpu().numpy()], ranked.cpu().numpy()
                 genuine[rows] = scores.gather(1, own[:, None])[:, 0].cpu().numpy()
-                best[rows] = scores.amax(1).cpu().numpy()
+                best[rows] = highest.cpu().numpy()
                 is_own = (rivals == truth[rows, None]) & enrolled[rows, None]
                 impostors[rows, : len(rivals)] = np.where(
                     is_own, np.nan, scores[:, rivals].cpu().numpy()
                 )
-                if self._scores is not None:
-                    self._scores[-1][1][rows] = scores.cpu().numpy()
-        return Trials(
+                if kept is not None:
+                    kept[rows] = scores.cpu().numpy()
+        trials = Trials(
             probe=self._id[probes],
             probe_set=self._splits.probe_set[probes].astype(str),
             view=self._splits.label[probes],
             gallery_view=np.full(len(probes), round_.label),
-            subject=subjects,
+            subject=self._splits.subject[probes],
             predicted=predicted,
             rank=np.where(enrolled, rank, NO_RANK),
             enrolled=enrolled,
@@ -189,18 +226,24 @@ class Rounds:
             best=best,
             impostors=impostors,
         )
+        return _Played(trials, clock, people, kept)
 
     def save_scores(self, file: Path, trials: Trials) -> None:
         """A row for each trial and a column for each person; NaN where they were not enrolled."""
-        assert self._scores is not None
-        everyone = np.unique(np.concatenate([people for people, _ in self._scores]))
+        everyone = np.unique(np.concatenate([played.people for played in self._played]))
         table, row = np.full((len(trials), len(everyone)), np.nan, np.float32), 0
-        for people, scores in self._scores:
-            table[row : row + len(scores), np.searchsorted(everyone, people)] = scores
-            row += len(scores)
+        for played in self._played:
+            rows = slice(row, row := row + len(played.trials))
+            table[rows, np.searchsorted(everyone, played.people)] = played.scores
         labels = {
             name: getattr(trials, name)
             for name in ("probe", "probe_set", "subject", "gallery_view")
         }
-        with replacing(file) as partial, partial.open("wb") as stream:
+        with replacing(file) as path, path.open("wb") as stream:
             np.savez(stream, scores=table, people=everyone, **labels)
+
+
+def _numbered(names: list[str]) -> Indices:
+    """Equal names get equal numbers."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names])

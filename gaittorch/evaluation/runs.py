@@ -20,6 +20,7 @@ from gaittorch.methods.contract import Embeddings
 from gaittorch.methods.extraction import extract_store
 from gaittorch.methods.saved import Model, check_no_settings
 from gaittorch.methods.settings import Settings, configured, settings_of
+from gaittorch.runtime import ranks
 from gaittorch.runtime.clock import Clock
 from gaittorch.runtime.devices import DeviceLike, device_name, resolve_device, seeded
 from gaittorch.runtime.errors import DataError, InputError
@@ -102,7 +103,7 @@ def evaluate(
                 features = read_embeddings(Path(embeddings), needed)
         rounds = Rounds(store.walks, splits, features, where, clock, keep_scores=scores is not None)
         trials = rounds.play(chosen, fit=method is not None)
-    if scores is not None:
+    if scores is not None and ranks.is_first():
         rounds.save_scores(Path(scores), trials)
 
     def people(walks: Any) -> list[str]:

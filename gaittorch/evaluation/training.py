@@ -5,6 +5,7 @@ from gaittorch.data.records import Names
 from gaittorch.evaluation.protocols import Protocol, find_protocol
 from gaittorch.evaluation.splits import training_walks
 from gaittorch.methods.catalogue import DEFAULT_METHOD, create_named
+from gaittorch.methods.contract import fit_on
 from gaittorch.methods.extraction import extract_store
 from gaittorch.methods.saved import Model, people_of
 from gaittorch.methods.settings import Settings
@@ -44,6 +45,5 @@ def train(
         names, people = people_of((walk.subject for walk in features.walks), where)
         if len(names) < 2:
             raise DataError(f"training needs usable walks of two or more people, not {len(names)}.")
-        # The fused method takes one band at a time, so its features may stay on the host.
-        chosen.fit(features.values if method == "fused" else features.values.to(where), people)
+        fit_on(chosen, features.table, people, where)
     return Model.of(method, chosen, store.preparation, features)

@@ -2,7 +2,8 @@
 
 from gaittorch.methods.catalogue import METHODS, MethodLike, create
 from gaittorch.methods.contract import ClassifierMethod, Method
-from gaittorch.methods.extraction import Features, extract
+from gaittorch.methods.extraction import extract
+from gaittorch.methods.features import Features
 from gaittorch.methods.saved import Model
 from gaittorch.methods.settings import read_settings
 

@@ -70,5 +70,10 @@ def name_of(method: MethodLike) -> str:
     return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
 
 
+def title_of(method: Method) -> str:
+    """The names under which a method's code goes."""
+    return ", ".join(name for name, known in METHODS.items() if type(known) is type(method))
+
+
 def is_built_in(method: Method) -> bool:
-    return any(type(method) is type(known) for known in METHODS.values())
+    return bool(title_of(method))

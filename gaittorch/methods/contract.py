@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, runtime_checkable
 
+import torch
 from torch import Tensor
 
 from gaittorch.data import Batch
+from gaittorch.data.tables import Table
 from gaittorch.models import NearestNeighbour
 
 Value = TypeVar("Value")
@@ -46,7 +48,10 @@ class ClassifierMethod:
 
     Attributes:
         learned: All that ``fit`` found, by the names under which a model's file keeps it.
+        streams: Whether ``learn`` also takes a :class:`Table`, and reads it a piece at a time.
     """
+
+    streams: ClassVar[bool] = False
 
     def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
         return {}
@@ -66,6 +71,24 @@ class ClassifierMethod:
 
     def score(self, features: Tensor) -> Tensor:
         return self._classifier.class_scores(self.embed(features))
+
+
+def fit_on(method: Method, table: Table, people: Tensor, device: torch.device) -> None:
+    features: Any = table if getattr(method, "streams", False) else table.read(device)
+    method.fit(features, people)
+
+
+class Embedded(ClassifierMethod):
+    """A fitted method's classifier, for features that the method has already embedded."""
+
+    def __init__(self, method: ClassifierMethod) -> None:
+        self._method = method
+
+    def embed(self, features: Tensor) -> Tensor:
+        return features
+
+    def classifier(self) -> Any:
+        return self._method.classifier()
 
 
 @dataclass

@@ -1,56 +1,38 @@
 """Running a method's ``extract`` over a store, through the feature cache."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gaittorch.data import Data, Skip, Store, Walk, load
-from gaittorch.data.cache import through_cache
-from gaittorch.data.records import Names, counted, summarise_skips
-from gaittorch.methods.catalogue import DEFAULT_METHOD, MethodLike, create, is_built_in
+from gaittorch.data import Batch, Data, Skip, Store, load
+from gaittorch.data.feature_files import Block, FeatureFolder
+from gaittorch.data.records import Names
+from gaittorch.data.tables import Table, opened
+from gaittorch.methods.catalogue import DEFAULT_METHOD, MethodLike, create, is_built_in, title_of
 from gaittorch.methods.contract import Method
+from gaittorch.methods.features import Features
 from gaittorch.methods.settings import Settings, settings_of
+from gaittorch.runtime import ranks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError, InputError
-from gaittorch.runtime.files import PathLike, code_digest, replacing
-from gaittorch.runtime.memory import budget_bytes, memory_budget, require
+from gaittorch.runtime.files import code_digest
+from gaittorch.runtime.memory import budget_bytes, memory_budget
 from gaittorch.runtime.progress import progress_bar
+from gaittorch.runtime.threads import threaded_map
 
 _CPU = torch.device("cpu")
+# A block is written when it reaches either. The time is the most that an interruption can cost.
+_BLOCK_BYTES, _BLOCK_S = 64 << 20, 5.0
 
-
-@dataclass(frozen=True, repr=False)
-class Features:
-    """A row of ``values`` for each of ``walks``, and what was left out on the way.
-
-    The values are on the device that made them, or on the CPU if they would crowd it.
-    """
-
-    values: Tensor
-    walks: list[Walk]
-    skips: list[Skip]
-    synthetic: bool
-
-    def __repr__(self) -> str:
-        count, values = self.values.flatten(1).shape
-        title = f"Features of {counted(count, 'sequence')}, {values:,} values each"
-        return "\n".join(
-            [title + " (SYNTHETIC data)" * self.synthetic, *summarise_skips(self.skips)]
-        )
-
-    def save(self, file: PathLike) -> None:
-        """Write a NumPy archive: ``features`` of shape (N, D), and a vector for each label."""
-        labels = {
-            name: np.array([getattr(walk, name) for walk in self.walks])
-            for name in ("subject", "condition", "take", "view", "path", "part")
-        }
-        values = self.values.flatten(1).cpu().numpy()
-        with replacing(Path(file)) as path, path.open("wb") as stream:
-            np.savez(stream, features=values, synthetic=self.synthetic, **labels)  # type: ignore[arg-type]
+_Rows = tuple[list[str], Tensor]
+"""The stamps of some walks, and their features."""
 
 
 def extract(
@@ -79,54 +61,115 @@ def extract_store(store: Store, method: Method, device: torch.device, *, cache: 
     usable = store.usable()
     if not len(usable):
         raise DataError(f"none of the chosen sequences of {store.source} has usable frames.")
-    compute = partial(_compute, method=method, device=device)
-    if cache and is_built_in(method):  # Nothing tells when a user's own code has changed.
-        steps = type(method).extract.__qualname__, settings_of(method, extraction_only=True)
-        values = through_cache(usable, (code_digest(), steps, device.type), compute)
-    else:
-        values = compute(usable)
-    values = values.to(_home(values.nbytes, device))
+    # Nothing tells when a user's own code has changed, so its features are not cached.
+    table = _Extraction(usable, method, device, cache and is_built_in(method)).table()
 
-    rows = values.flatten(1)
-    failed = set()
-    for index in rows[:, 0].isnan().nonzero()[:, 0].tolist():
-        if rows[index].isnan().all():
-            failed.add(index)
-    kept = [index for index in range(len(usable)) if index not in failed]
-    reason = "the method cannot use it; is it under one gait cycle, or 8 frames a second?"
-    skips = [Skip("unusable sequence", usable.walks[i].id, reason) for i in sorted(failed)]
-    walks = [usable.walks[index] for index in kept]
-    return Features(values[kept] if failed else values, walks, store.skips + skips, store.synthetic)
+    firsts = table.read(table.device, lambda block: block.flatten(1)[:, 0])
+    failed = [
+        row
+        for row in firsts.isnan().nonzero()[:, 0].tolist()
+        if table[[row]].read(table.device).isnan().all()
+    ]
+    kept = np.setdiff1d(np.arange(len(table)), failed, assume_unique=True)
+    reason = "the method cannot use it; is it under one gait cycle, or its frame rate very low?"
+    skips = [Skip("unusable sequence", usable.walks[row].id, reason) for row in failed]
+    walks = [usable.walks[row] for row in kept.tolist()]
+    return Features(table[kept], walks, store.skips + skips, store.synthetic)
 
 
-def _home(size: int, device: torch.device) -> torch.device:
-    """Where to keep ``size`` bytes of features."""
-    if 2 * size <= budget_bytes(device):
-        return device
-    require(size, "holding the features", _CPU)
-    return _CPU
+class _Extraction:
+    """Finds or makes a row for each walk, and keeps them on the device, on the host or on disk."""
+
+    def __init__(self, store: Store, method: Method, device: torch.device, cache: bool) -> None:
+        self.store, self.method, self.device, self.cache = store, method, device, cache
+        self.ranks = ranks.count()
+        recipe = None
+        if cache:
+            steps = type(method).extract.__qualname__, settings_of(method, extraction_only=True)
+            recipe = code_digest(), steps, device.type, store.source, store.preparation
+        self.folder = FeatureFolder(recipe, f"Features for {title_of(method)} of {store.source}")
+
+    def table(self) -> Table:
+        stamps = self.store.stamps()
+        blocks = ranks.once(lambda: [*self.folder.blocks(set(stamps))])
+        known = {stamp for block in blocks for stamp in block.stamps}
+        if missing := [row for row, stamp in enumerate(stamps) if stamp not in known]:
+            frame_bytes = getattr(self.method, "frame_bytes", 0)
+            parts = self.store.take(missing).split(self.device, frame_bytes=frame_bytes)
+            with progress_bar("Extracting", len(missing), "seq") as bar:
+                blocks += ranks.spread(lambda own: self._blocks(self._rows(own, bar)), parts)
+            if self.cache:
+                self.folder.tidy()
+        _check_shapes(block.row_shape for block in blocks)
+
+        places = {
+            stamp: (number, row)
+            for number, block in enumerate(blocks)
+            for row, stamp in enumerate(block.stamps)
+        }
+        rows = np.array([places[stamp] for stamp in stamps])
+        table = Table([block.values for block in blocks], rows, blocks[0].row_shape, self.folder)
+        if home := self._home(len(places) * table.row_bytes):
+            return replace(table, blocks=[opened(b).to(home) for b in table.blocks], keep=None)
+        return table
+
+    def _home(self, size: int) -> torch.device | None:
+        """Where ``size`` bytes of features leave room to work with them, if anywhere."""
+        return next((d for d in (self.device, _CPU) if 4 * size <= budget_bytes(d)), None)
+
+    def _rows(self, parts: Iterator[Store], bar: Any) -> Iterator[_Rows]:
+        extract = partial(_checked_rows, self.method)
+        if self.device == _CPU and is_built_in(self.method):  # A user's may not be safe in threads.
+            found = threaded_map(lambda part: (part, extract(part.batch())), parts, _CPU)
+        else:
+            found = ((part, extract(batch)) for part, batch in Store.fed(parts, self.device))
+        for part, values in found:
+            bar.update(len(part) * self.ranks)
+            yield part.stamps(), values
+
+    def _blocks(self, found: Iterator[_Rows]) -> Iterator[Block]:
+        waiting: list[_Rows] = []
+        since, most = time.monotonic(), min(_BLOCK_BYTES, budget_bytes(_CPU) // 8)
+        for stamps, values in found:
+            home = self._home(len(self.store) * values[0].nbytes)
+            if home and not (self.cache or self.ranks > 1):
+                yield Block(stamps, tuple(values.shape[1:]), values.to(home))
+                continue
+            waiting.append((stamps, values))
+            if sum(v.nbytes for _, v in waiting) > most or time.monotonic() - since > _BLOCK_S:
+                yield self._written(waiting)
+                waiting, since = [], time.monotonic()
+        if waiting:
+            yield self._written(waiting)
+
+    def _written(self, waiting: list[_Rows]) -> Block:
+        shape = _check_shapes(tuple(values.shape[1:]) for _, values in waiting)
+        stamps = [stamp for part, _ in waiting for stamp in part]
+        values = torch.cat([values for _, values in waiting])
+        home = self._home(len(self.store) * values[0].nbytes)
+        if self.ranks > 1 or not home:
+            return Block(stamps, shape, self.folder.write(stamps, values))
+        with suppress(OSError):  # A full disk must not cost the result that is in hand.
+            self.folder.write(stamps, values)
+        return Block(stamps, shape, values.to(home))
 
 
 @torch.no_grad()
-def _compute(store: Store, method: Method, device: torch.device) -> Tensor:
-    values = torch.empty(0)
-    done = 0
-    with progress_bar("Extracting", len(store), "seq") as bar:
-        for batch in store.batches(device, frame_bytes=getattr(method, "frame_bytes", 0)):
-            rows = torch.as_tensor(method.extract(batch), device=device)
-            if (
-                rows.ndim < 2
-                or len(rows) != len(batch)
-                or (done and rows[0].shape != values[0].shape)
-            ):
-                raise InputError(
-                    f"extract must give one row of a fixed shape for each of the {len(batch)} "
-                    f"sequences in its batch, but gave shape {tuple(rows.shape)}."
-                )
-            if not done:
-                home = _home(4 * len(store) * rows[0].numel(), device)
-                values = torch.empty(len(store), *rows.shape[1:], dtype=torch.float32, device=home)
-            values[done : done + len(rows)] = rows
-            done += len(rows)
-            bar.update(len(rows))
-    return values
+def _checked_rows(method: Method, batch: Batch) -> Tensor:
+    rows = torch.as_tensor(method.extract(batch), dtype=torch.float32, device=batch.lengths.device)
+    if rows.ndim < 2 or len(rows) != len(batch) or not rows.numel():
+        raise InputError(
+            f"extract must give one row of a fixed shape for each of the {len(batch)} "
+            f"sequences in its batch, but gave shape {tuple(rows.shape)}."
+        )
+    # A user's function may hand back the same buffer every time.
+    return rows.contiguous() if is_built_in(method) else rows.detach().contiguous().clone()
+
+
+def _check_shapes(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    shape, *others = set(shapes)
+    if others:
+        raise InputError(
+            f"extract must give one row of a fixed shape, but gave {shape} and {others[0]}."
+        )
+    return shape

@@ -1,8 +1,8 @@
 """Shape, texture and motion of each band of the body, under a metric learned in closed form."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import compress
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gaittorch import ops
 from gaittorch.data import Batch
+from gaittorch.data.tables import Table
 from gaittorch.methods.contract import ClassifierMethod, learning
 from gaittorch.models import PCA, NearestNeighbour
 from gaittorch.models.base import check_positive
@@ -19,14 +20,17 @@ from gaittorch.ops import bands
 from gaittorch.ops.filters import root
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import segment_sum
+from gaittorch.runtime import ranks
 from gaittorch.runtime.errors import check_choice
 from gaittorch.runtime.memory import tiles
 from gaittorch.runtime.progress import progress_bar
+from gaittorch.runtime.threads import threaded_map
 
 _HEIGHT, _WIDTH, _BANDS = 64, 44, 16
 # Each band has a metric, and so has each group of bands, on their principal axes.
 _GROUP, _AXES = 4, 256
 _PART_SIZE = 1024 // (_BANDS + _BANDS // _GROUP)
+_BAND_KEYS = ("mean", "scale", "axes")
 _LONGEST_INTERVAL_S = 0.13
 # Values for each band of a frame. Each is pooled in four ways; the texture is of the whole walk.
 _PER_FRAME = {"outline": (16, 16), "gradients": (48,), "patterns": (58, 58, 64), "flow": (32,)}
@@ -49,6 +53,7 @@ class Fused(ClassifierMethod):
     """
 
     frame_bytes: ClassVar[int] = 4 * _BANDS * _CHANNELS
+    streams: ClassVar[bool] = True
 
     descriptors: str = learning("+".join(DESCRIPTORS))
     gamma: float = learning(1.5)
@@ -93,52 +98,59 @@ class Fused(ClassifierMethod):
         has_motion = segment_sum(followed.long(), batch.lengths) > 0
         return features.where(has_motion[:, None, None], torch.nan)
 
-    def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
+    def learn(self, features: Tensor | Table, people: Tensor) -> dict[str, Tensor]:
         people, order = people.sort(stable=True)
-        options = {"gamma": self.gamma, "ridge": self.ridge, "landmarks": self.landmarks}
-        learned: dict[str, Tensor] = {}
+        table = Table.of(features)[order.cpu().numpy()]
+        several = ranks.count() > 1
 
-        def learn_band(name: str, band: Tensor) -> None:
-            mean, scale = band.mean(0), self._scale(band)
-            pca = PCA(min(_AXES, *band.shape)).fit(F.normalize((band - mean).mul_(scale)))
-            axes = pca.components_.contiguous()
-            learned.update({f"{name}.mean": mean, f"{name}.scale": scale, f"{name}.axes": axes})
+        def learn_metric_of(name: str, values: Tensor) -> dict[str, Tensor]:
+            metric = learn_metric(
+                values,
+                people,
+                size=_PART_SIZE,
+                gamma=self.gamma,
+                ridge=self.ridge,
+                landmarks=self.landmarks,
+            )
+            return {f"{name}.{key}": value for key, value in metric.items()}
 
-        bands = self._bands(features, order.to(features.device), people.device)
-        with progress_bar("Training", _BANDS + _BANDS // _GROUP, "part") as bar:
-            for name, values, _ in self._parts(bands, learned, learn_band):
-                metric = learn_metric(values, people, size=_PART_SIZE, **options)  # type: ignore[arg-type]
-                learned.update({f"{name}.{key}": value for key, value in metric.items()})
+        def learn_group(group: int) -> dict[str, Tensor]:
+            learned: dict[str, Tensor] = {}
+            projections = []
+            for number in _bands_of(group):
+                name = f"band{number}"
+                band = self._chosen(table.read(people.device, itemgetter((slice(None), number))))
+                mean, scale = band.mean(0), self._scale(band)
+                band = _standardised(band, mean, scale)
+                axes = PCA(min(_AXES, *band.shape)).fit(band).components_.contiguous()
+                learned |= {f"{name}.mean": mean, f"{name}.scale": scale, f"{name}.axes": axes}
+                learned |= learn_metric_of(name, band)
+                projections.append(inner_products(band, axes))
                 bar.update()
-        return learned
+            learned |= learn_metric_of(f"group{group}", torch.cat(projections, 1))
+            return {key: value.cpu() if several else value for key, value in learned.items()}
+
+        with progress_bar("Training", _BANDS, "band") as bar:
+            groups = ranks.spread(lambda own: map(learn_group, own), range(_BANDS // _GROUP))
+        return {key: value.to(people.device) for group in groups for key, value in group.items()}
 
     def embed(self, features: Tensor) -> Tensor:
-        parts = []
-        bands = self._bands(features, slice(None), features.device)
-        for name, values, hidden in self._parts(bands, self.learned):
+        def part(name: str, values: Tensor, hidden: float) -> Tensor:
             metric = {key: self.learned[f"{name}.{key}"] for key in METRIC_KEYS}
-            weight = 1 - (1 - self.torso) * hidden
-            parts.append(weight * apply_metric(values, metric, gamma=self.gamma))
-        return F.normalize(torch.cat(parts, 1))
+            return (1 - (1 - self.torso) * hidden) * apply_metric(values, metric, gamma=self.gamma)
 
-    def _parts(
-        self,
-        bands: Iterator[Tensor],
-        learned: dict[str, Tensor],
-        prepare: Callable[[str, Tensor], None] = lambda name, band: None,
-    ) -> Iterator[tuple[str, Tensor, float]]:
-        """The name and input of each metric, and how much of it clothes are apt to hide."""
-        group = []
-        for number, band in enumerate(bands):
-            name = f"band{number}"
-            prepare(name, band)
-            values = F.normalize((band - learned[f"{name}.mean"]).mul_(learned[f"{name}.scale"]))
-            yield name, values, _HIDDEN[number]
-            group.append(inner_products(values, learned[f"{name}.axes"]))
-            if len(group) == _GROUP:
-                hidden = sum(_HIDDEN[number + 1 - _GROUP : number + 1]) / _GROUP
-                yield f"group{number // _GROUP}", torch.cat(group, 1), hidden
-                group = []
+        def embed_group(group: int) -> Tensor:
+            parts, projections = [], []
+            for number in _bands_of(group):
+                mean, scale, axes = (self.learned[f"band{number}.{key}"] for key in _BAND_KEYS)
+                band = _standardised(self._chosen(features[:, number]), mean, scale)
+                parts.append(part(f"band{number}", band, _HIDDEN[number]))
+                projections.append(inner_products(band, axes))
+            hidden = sum(_HIDDEN[number] for number in _bands_of(group)) / _GROUP
+            return torch.cat([*parts, part(f"group{group}", torch.cat(projections, 1), hidden)], 1)
+
+        groups = threaded_map(embed_group, range(_BANDS // _GROUP), features.device)
+        return F.normalize(torch.cat([*groups], 1))
 
     def classifier(self) -> Any:
         return NearestNeighbour(metric="cosine", pooled=True)
@@ -146,11 +158,12 @@ class Fused(ClassifierMethod):
     def _blocks(self) -> list[bool]:
         return [name in self.descriptors.split("+") for name, _ in _BLOCKS]
 
-    def _bands(self, features: Tensor, rows: Any, device: torch.device) -> Iterator[Tensor]:
-        """The chosen descriptors of one band at a time, which is all that the device need hold."""
-        for band in features.unbind(1):
-            blocks = band.split([size for _, size in _BLOCKS], 1)
-            yield torch.cat([*compress(blocks, self._blocks())], 1)[rows].to(device)
+    def _chosen(self, band: Tensor) -> Tensor:
+        """The values of the descriptors in use."""
+        if all(self._blocks()):
+            return band
+        blocks = band.split([size for _, size in _BLOCKS], 1)
+        return torch.cat([*compress(blocks, self._blocks())], 1)
 
     def _scale(self, band: Tensor) -> Tensor:
         """Evens out the values halfway within each block, and gives all blocks one variance."""
@@ -159,6 +172,15 @@ class Fused(ClassifierMethod):
             scale = (spread + 0.2 * spread.mean() + 1e-12).rsqrt()
             scales.append(scale / (spread * scale).norm() * (spread.max() > 1e-4))
         return torch.cat(scales).nan_to_num_(0, 0, 0)
+
+
+def _bands_of(group: int) -> range:
+    return range(group * _GROUP, (group + 1) * _GROUP)
+
+
+def _standardised(band: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
+    band = (band - mean).mul_(scale)
+    return band.div_(band.norm(dim=1, keepdim=True).clamp_(min=1e-12))
 
 
 def _standard_size(masks: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Training a method, and keeping the result as one file."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -17,8 +18,9 @@ from torch import Tensor
 from gaittorch.data import Preparation, Skip, Walk
 from gaittorch.data.records import counted, natural_key, spans_of, summarise_skips
 from gaittorch.methods.catalogue import create
-from gaittorch.methods.extraction import Features
+from gaittorch.methods.features import Features
 from gaittorch.methods.settings import settings_of
+from gaittorch.runtime.checksums import signed, verify
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import PathLike, replacing
 
@@ -28,11 +30,14 @@ VERSION = 1
 def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     """Atomically write a safetensors file that says what it is, with ``facts`` as JSON."""
     header = {"format": f"gaittorch-{kind}", "version": str(VERSION), "facts": json.dumps(facts)}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     with replacing(path) as partial:
         try:
-            save_file({name: t.cpu().contiguous() for name, t in tensors.items()}, partial, header)
+            save_file(tensors, partial, signed(header, tensors))
         except SafetensorError as error:
             raise DataError(f"cannot write {path}: {error}") from error
+        with partial.open("rb+") as stream:  # Unlike a cache, this cannot be made again.
+            os.fsync(stream.fileno())
 
 
 @contextmanager
@@ -49,7 +54,9 @@ def read_tensors(path: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dic
                 raise DataError(
                     f"{path} has format version {header['version']}. Upgrade gaittorch."
                 )
-            yield {name: file.get_tensor(name) for name in file.keys()}, json.loads(header["facts"])  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            verify(header, tensors)
+            yield tensors, json.loads(header["facts"])
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise DataError(f"{path} is damaged, or is not a gaittorch {kind} ({error}).") from error
 

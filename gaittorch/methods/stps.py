@@ -150,7 +150,14 @@ class TimeSpectraMlp(TimeSpectra):
 
     def classifier(self) -> Any:
         sizes = (self.neurons,) * self.layers
-        return MLP(sizes, activation=self.activation, max_iter=self.iterations, alpha=self.alpha)
+        return MLP(
+            sizes,
+            activation=self.activation,
+            max_iter=self.iterations,
+            alpha=self.alpha,
+            # The run's seed, not a draw from it, so that the order of rounds does not matter.
+            random_state=torch.initial_seed(),
+        )
 
 
 @dataclass

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.models.pca import PCA
+from gaittorch.models.similarity import Similarity
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.devices import full_precision
@@ -36,7 +37,7 @@ def learn_metric(
     whitening = _whitening(samples, people, sizes, power=0.5)
     samples = F.normalize(inner_products(samples, whitening))
     count = min(landmarks, len(samples))
-    require(12 * count**2, f"a kernel on {count:,} landmarks (a setting)", samples.device)
+    require(32 * count**2, f"a kernel on {count:,} landmarks (a setting)", samples.device)
     anchors = samples[torch.arange(count, device=samples.device) * len(samples) // count]
     codes = _identity_codes(len(sizes), samples)
     targets = codes - (sizes.to(codes) @ codes) / len(samples)
@@ -47,17 +48,7 @@ def learn_metric(
         weights = torch.cholesky_solve(targets[people], torch.linalg.cholesky(gram))
         predicted = targets[people] - ridge * weights
     else:
-        gram.diagonal().add_(_JITTER)
-        factor = torch.linalg.cholesky(gram)
-        normal, moments = gram.zero_(), samples.new_zeros(count, targets.shape[1])
-        normal.diagonal().add_(ridge)
-        for tile in _tiles(samples, anchors):
-            basis = _kernel(samples[tile], anchors, gamma).T
-            basis = torch.linalg.solve_triangular(factor, basis, upper=False).contiguous()
-            normal += inner_products(basis, basis)
-            moments += basis @ targets[people[tile]]
-        weights = torch.cholesky_solve(moments, torch.linalg.cholesky(normal))
-        weights = torch.linalg.solve_triangular(factor.T, weights, upper=True)
+        weights = _through_landmarks(samples, targets, people, anchors, gram, gamma, ridge)
         predicted = _predict(samples, anchors, weights, gamma)
 
     strongest = torch.linalg.eigh((predicted.T @ predicted).double()).eigenvectors
@@ -71,6 +62,33 @@ def apply_metric(samples: Tensor, learned: dict[str, Tensor], *, gamma: float) -
     """Embeddings of unit length, to be compared by their inner product."""
     samples = F.normalize(inner_products(samples, learned["whitening"]))
     return F.normalize(_predict(samples, learned["anchors"], learned["weights"], gamma))
+
+
+def _through_landmarks(
+    samples: Tensor,
+    targets: Tensor,
+    people: Tensor,
+    anchors: Tensor,
+    gram: Tensor,
+    gamma: float,
+    ridge: float,
+) -> Tensor:
+    """Solve (K'K + ridge * gram) W = K'Y, where K is the kernel of the samples with the anchors."""
+    # All kernel values share a large part. Summed without it, K'K loses little to float32.
+    usual = gram.mean(1, keepdim=True)
+    normal = torch.zeros_like(gram, dtype=torch.float64)
+    total, moments = normal.new_zeros(len(gram), 1), normal.new_zeros(len(gram), targets.shape[1])
+    for tile in _tiles(samples, anchors):
+        kernel = _kernel(anchors, samples[tile], gamma).sub_(usual)
+        normal += Similarity("linear").gram(kernel)
+        total += kernel.sum(1, keepdim=True)
+        # The targets add up to 0, so the shared part adds nothing here.
+        moments += inner_products(kernel, targets[people[tile]].T.contiguous())
+    rounding = 4 * torch.finfo(gram.dtype).eps * normal.diagonal().mean() * len(gram) ** 0.5
+    usual = usual.double()
+    normal.addmm_(usual, (total + len(samples) * usual).T).addmm_(total, usual.T)
+    normal.add_(gram, alpha=ridge).diagonal().add_(ridge * _JITTER + rounding)
+    return torch.cholesky_solve(moments, torch.linalg.cholesky(normal)).to(gram)
 
 
 def _identity_codes(people: int, like: Tensor) -> Tensor:
@@ -100,10 +118,9 @@ def _kernel(samples: Tensor, anchors: Tensor, gamma: float) -> Tensor:
 
 
 def _tiles(samples: Tensor, anchors: Tensor) -> list[slice]:
-    return list(tiles(len(samples), 12 * len(anchors), samples.device, least=1024))
+    return list(tiles(len(samples), 12 * len(anchors), samples.device, least=2048))
 
 
 def _predict(samples: Tensor, anchors: Tensor, weights: Tensor, gamma: float) -> Tensor:
-    return torch.cat(
-        [_kernel(samples[tile], anchors, gamma) @ weights for tile in _tiles(samples, anchors)]
-    )
+    columns, parts = weights.T.contiguous(), _tiles(samples, anchors)
+    return torch.cat([inner_products(_kernel(samples[t], anchors, gamma), columns) for t in parts])

@@ -33,7 +33,9 @@ class NearestNeighbour(Classifier):
         check_choice("metric", self.metric, ("euclidean", "cosine"))
         samples = self._training_input(X)
         self._codes = self._encode_classes(y, samples)
-        if self.pooled:
+        # With one row for each class, in order, the nearness is already the score.
+        self._one_each = self.pooled or len(samples) == len(self.classes_)
+        if self._one_each:
             sizes = self._codes.bincount()
             samples = segment_sum(samples[self._codes.argsort(stable=True)], sizes) / sizes[:, None]
             self._codes = torch.arange(len(sizes), device=sizes.device)
@@ -55,7 +57,7 @@ class NearestNeighbour(Classifier):
 
     def _scores(self, X: Array) -> Tensor:
         probes = self._input(X, "_samples")
-        scores = probes.new_full((len(probes), len(self.classes_)), -torch.inf)
+        parts = []
         probe_bytes = (2 * len(self._samples) + probes.shape[1]) * probes.element_size()
         for tile in tiles(len(probes), probe_bytes, probes.device, least=1024):
             placed = self._placed(probes[tile])
@@ -63,5 +65,9 @@ class NearestNeighbour(Classifier):
             if self.metric == "euclidean":
                 nearness.mul_(-2).add_(self._squares).add_(placed.norm(dim=1, keepdim=True) ** 2)
                 nearness.clamp_(min=0).sqrt_().neg_()
-            scores[tile].scatter_reduce_(1, self._codes.expand_as(nearness), nearness, "amax")
-        return scores
+            parts.append(nearness if self._one_each else self._nearest(nearness))
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _nearest(self, nearness: Tensor) -> Tensor:
+        scores = nearness.new_full((len(nearness), len(self.classes_)), -torch.inf)
+        return scores.scatter_reduce_(1, self._codes.expand_as(nearness), nearness, "amax")

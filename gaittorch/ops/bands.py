@@ -64,7 +64,7 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
         totals = weights.new_zeros(count, bands, 1 << len(points))
         return totals.scatter_add_(2, codes.view(weights.shape).long(), weights).flatten(0, 1)
 
-    uniform = torch.tensor(UNIFORM, device=masks.device)
+    uniform = torch.tensor(UNIFORM, device="cpu").to(masks.device, non_blocking=True)
     parts = [
         counts([(0, tall * (y - 1), 2 * (x - 1)) for y, x in NEIGHBOURS]).index_select(1, uniform)
         for tall in (2, 5)

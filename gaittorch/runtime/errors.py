@@ -24,6 +24,10 @@ class KernelError(GaitError):
     """A CUDA kernel failed, was called wrongly, or disagrees with its PyTorch definition."""
 
 
+class RankError(GaitError):
+    """Another process of a distributed job has gone."""
+
+
 def check_choice(kind: str, name: object, allowed: Iterable[str]) -> None:
     """Raise :class:`InputError`, with the nearest spelling, unless ``name`` is allowed."""
     choices = list(allowed)

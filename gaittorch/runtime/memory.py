@@ -1,9 +1,11 @@
 """The memory budget, from which every stage takes its tile size."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 import psutil
 import torch
@@ -44,18 +46,21 @@ def memory_budget(size: int | str | None) -> Iterator[None]:
 
 
 def budget_bytes(device: torch.device) -> int:
-    """The budget in force: the user's, or else half of the device's memory."""
-    if chosen := _budget.get():
-        return chosen
+    """The budget in force: the user's, or else half of this process's share of the device."""
+    return _budget.get() or _memory_of(device) // 2
+
+
+@cache  # Tiles that changed with other programs' use would change the rounding within a run.
+def _memory_of(device: torch.device) -> int:
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory // 2
-    return psutil.virtual_memory().total // 2
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    return psutil.virtual_memory().total // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def tile_bytes(device: torch.device) -> int:
     """How much one tile of work may hold."""
     best = _BEST_TILE_BYTES.get(device.type, _BEST_TILE_BYTES["cpu"])
-    return min(best, (_budget.get() or 4 * best) // 4)
+    return min(best, budget_bytes(device) // 4)
 
 
 def tiles(

@@ -1,0 +1,1 @@
+"""How fast each stage and each method runs here, and how fast it could."""

@@ -1,0 +1,151 @@
+"""Sharing work among the processes that ``torchrun`` starts.
+
+Every process, or rank, runs the same program. They part only inside :func:`spread`, and all leave
+it with the same result. Outside :func:`distributed`, there is one rank and nothing is sent.
+"""
+
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from gaittorch.runtime.devices import DeviceLike, resolve_device
+from gaittorch.runtime.errors import GaitError, InputError, RankError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# A rank may wait for hours while another packs. One that dies is noticed by its closed connection.
+_PATIENCE = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class _Group:
+    rank: int = 0
+    size: int = 1
+    scratch: list[TemporaryDirectory[str]] = field(default_factory=list)
+
+
+_ALONE = _Group()
+_group = ContextVar("ranks", default=_ALONE)
+
+
+@contextmanager
+def distributed(device: DeviceLike = "auto") -> Iterator[None]:
+    """Under ``torchrun``, share the work inside the block. In a plain run it changes nothing.
+
+    Every rank must make the same calls. Each takes the GPU of its local rank. A process group
+    that the caller has made is used, and left open.
+    """
+    if "LOCAL_RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield
+        return
+    if ours := not dist.is_initialized():
+        on_gpu = resolve_device(device).type == "cuda"
+        if on_gpu and ":" in str(device):
+            raise InputError(f"under torchrun each process takes its own GPU: drop {device}.")
+        if on_gpu:
+            torch.cuda.set_device(resolve_device(f"cuda:{os.environ['LOCAL_RANK']}"))
+        dist.init_process_group("nccl" if on_gpu else "gloo", timeout=_PATIENCE)
+    group = _Group(dist.get_rank(), dist.get_world_size())
+    token = _group.set(group)
+    try:
+        yield
+        _gathered(None)  # No rank's folders go while another still reads them.
+    finally:
+        _group.reset(token)
+        for folder in group.scratch:
+            folder.cleanup()
+    if ours:  # After an error this could wait for ranks that never come.
+        dist.destroy_process_group()
+
+
+def count() -> int:
+    return _group.get().size
+
+
+def is_first() -> bool:
+    """Whether this is the rank that prints and saves."""
+    return _group.get().rank == 0
+
+
+def spread(
+    work: Callable[[Iterator[Item]], Iterable[Outcome]], items: Iterable[Item]
+) -> list[Outcome]:
+    """Deal ``items`` to the ranks, and give each of them all that ``work`` yields, rank by rank."""
+    group = _group.get()
+    token = _group.set(_ALONE)  # The others are busy with their own share.
+    try:
+        outcomes = [*work(islice(items, group.rank, None, group.size))]
+    finally:
+        _group.reset(token)
+    return [*chain.from_iterable(_gathered(outcomes))]
+
+
+def once(function: Callable[[], Outcome]) -> Outcome:
+    """Call ``function`` on the first rank, and give every rank its result or its error."""
+
+    def attempt(_: None) -> Outcome | Exception:
+        try:
+            return function()
+        except (GaitError, OSError) as error:
+            return error
+
+    (outcome,) = spread(lambda turns: map(attempt, turns), [None])
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def shared(folder: Path, setting: str) -> Path:
+    """The first rank's ``folder``, once all are known to see it. ``setting`` is what moves it."""
+    if count() == 1:
+        return folder
+
+    def marked() -> Path:
+        mark = folder.resolve() / f".{uuid.uuid4().hex}.mark"
+        mark.touch()
+        return mark
+
+    mark = once(marked)
+    seen = _gathered(mark.exists())
+    if is_first():
+        mark.unlink()
+    if not all(seen):
+        raise InputError(
+            f"rank {seen.index(False)} cannot see {mark.parent}. Put {setting} on a file system "
+            "that all the machines share."
+        )
+    return mark.parent
+
+
+def scratch_folder() -> tuple[Path, object]:
+    """A temporary folder that all ranks see, and an object to keep for as long as it is needed."""
+    folder = TemporaryDirectory(prefix="gaittorch-", ignore_cleanup_errors=True)
+    if count() > 1:
+        _group.get().scratch.append(folder)
+    return shared(Path(folder.name), "TMPDIR"), folder
+
+
+def _gathered(value: Outcome) -> list[Outcome]:
+    if count() == 1:
+        return [value]
+    values: list[Any] = [None] * count()
+    try:
+        dist.all_gather_object(values, value)
+    except RuntimeError as error:
+        raise RankError(
+            "lost touch with another process of this job. Run it again to resume. "
+            f"({str(error).splitlines()[0]})"
+        ) from error
+    return values
