@@ -17,6 +17,7 @@ import torch
 
 from gaittorch.evaluation.diagnosis import versions
 from gaittorch.runtime.files import write_json
+from gaittorch.runtime.meter import resident_bytes, seconds_of
 
 RESULTS = Path(__file__).with_name("results")
 OURS = "gaittorch"
@@ -24,35 +25,44 @@ OURS = "gaittorch"
 Contestants = Mapping[str, Callable[[], object]]
 
 
-def race(contestants: Contestants, rounds: int = 5) -> dict[str, dict[str, float]]:
-    """Seconds of each contestant after a warm-up. They take turns, so noise falls on all alike."""
+def race(
+    contestants: Contestants, rounds: int = 5, *, repeat_s: float = 0
+) -> dict[str, dict[str, float]]:
+    """Seconds of each contestant after a warm-up. They take turns, so noise falls on all alike.
+
+    Args:
+        repeat_s: A turn that is shorter than this is repeated, and counts with its median.
+    """
+    device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
     times: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(rounds + 1):
         for name, function in contestants.items():
-            time.sleep(0.2)  # The last contestant's idle threads spin for a while.
-            start = time.perf_counter()
-            function()
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
-            times[name].append(time.perf_counter() - start)
+            time.sleep(0.15)  # The last contestant's idle threads spin for a while.
+            turns = [seconds_of(function, device)]
+            while sum(turns) < repeat_s:
+                turns.append(seconds_of(function, device))
+            times[name].append(statistics.median(turns))
     return {
         name: {"median": statistics.median(taken), "least": min(taken), "most": max(taken)}
         for name, (_, *taken) in times.items()
     }
 
 
-def run_command(*command: object) -> dict[str, float]:
+def run_command(*command: object, **environment: str) -> dict[str, float]:
     """The seconds of a command, start-up included, and the peak memory of all its processes."""
     start, peak = time.perf_counter(), 0
-    with psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL) as process:
+    options: Any = {"stdout": subprocess.DEVNULL, "env": os.environ | environment}
+    with psutil.Popen([*map(str, command)], **options) as process:
         while process.poll() is None:
-            with suppress(psutil.Error):
-                family = process, *process.children(recursive=True)
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-            time.sleep(0.02)
+            peak = max(peak, resident_bytes(process))
+            time.sleep(0.05)
     if process.returncode:
         raise SystemExit(f"{command} failed")
     return {"seconds": time.perf_counter() - start, "peak_gb": peak / 2**30}
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
 
 
 def machine() -> dict[str, Any]:

@@ -1,0 +1,45 @@
+"""What a careful researcher would write with OpenCV, NumPy, SciPy and the scikits.
+
+On many items, each peer uses every core through a pool of single-threaded processes. None uses
+gaittorch.
+"""
+
+import multiprocessing
+from collections.abc import Callable
+from functools import lru_cache
+from multiprocessing.pool import Pool
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+Array = NDArray[Any]
+_PARTS = 8
+
+
+def process_pool(cores: int) -> Pool:
+    """Made once, outside the timings."""
+    return multiprocessing.get_context("spawn").Pool(cores, _one_thread)
+
+
+def _one_thread() -> None:
+    import scipy.linalg  # noqa: F401  (Only libraries that are loaded can be limited.)
+    import sklearn.svm  # noqa: F401
+
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
+
+
+def pooled(pool: Pool, function: Callable[[Array], object], file: Path) -> None:
+    """Run ``function`` on parts of a saved array. Neither input nor results cross a pipe."""
+    pool.starmap(_one_part, [(function, file, part) for part in range(_PARTS)], 1)
+
+
+def _one_part(function: Callable[[Array], object], file: Path, part: int) -> None:
+    function(np.array_split(_loaded(file), _PARTS)[part])
+
+
+_loaded = lru_cache(1)(np.load)
