@@ -16,7 +16,6 @@ from gaittorch import ops
 from gaittorch.data.video import Frame, read_scene
 from gaittorch.ops.foreground import camera_motion, trim_ground
 from gaittorch.runtime.errors import DataError
-from gaittorch.runtime.memory import tiles
 
 ESTIMATE, NEIGHBOURS = "estimate", "neighbours"
 
@@ -78,8 +77,7 @@ def segment(
         if scene is None:
             masks = ops.difference_neighbours(pixels(np.arange(start - _GAP, end + _GAP)), gap=_GAP)
         else:
-            parts = tiles(len(block), 24 * block[0].numel(), device)
-            masks = torch.cat([ops.subtract_background(block[part], scene) for part in parts])
+            masks = ops.subtract_background(block, scene)
 
         # A slow pan shows over several frames, and a fast one or a shake only between neighbours.
         firsts = np.linspace(start, end - 1, 3, dtype=int).repeat(2)

@@ -1,5 +1,6 @@
 """Finding the body in a mask, and bringing it to a common size and place."""
 
+import math
 from dataclasses import dataclass, fields
 
 import torch
@@ -10,6 +11,7 @@ from gaittorch.ops.filters import root
 from gaittorch.ops.frames import check_images
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.threads import tiled
 
 # A detached piece belongs to the body if the gap is at most this many times its own size, where
 # size is the square root of area. A head is kept across a missing neck; a speck is not.
@@ -53,8 +55,18 @@ def locate_body(masks: Tensor) -> Geometry:
         masks: Shape (F, H, W). Any pixel that is not zero is foreground.
     """
     check_images(masks, "masks")
+    table = tiled(lambda tile: _located(masks[tile]), *_sizes(masks), masks.device)
+    return Geometry(*table.T)
+
+
+def _sizes(images: Tensor) -> tuple[int, int]:
+    """Only a window of each image is ever copied, so a tile holds about their own size."""
+    return len(images), images.shape[1] * images.shape[2] // 2
+
+
+def _located(masks: Tensor) -> Tensor:
     # Eight pixels are added with each instruction, and only in a window that holds them all.
-    words, x, y = _window(as_words(masks.bool()))
+    words, x, y = _window(masks if masks.dtype in (torch.uint8, torch.bool) else masks.bool())
     across = torch.arange(8 * words.shape[2], dtype=torch.float32, device=masks.device)
     down = torch.arange(words.shape[1], dtype=torch.float32, device=masks.device)
 
@@ -70,23 +82,28 @@ def locate_body(masks: Tensor) -> Geometry:
     left, last, middle = torch.searchsorted(running, wanted)[..., None].unbind(1)
     beyond = (running.gather(1, middle) - area / 2) / columns.gather(1, middle).clamp(min=1)
     table = [top + y, bottom + y, left + x, last + x + 1, middle + x + 1 - beyond, area]
-    return Geometry(*(torch.cat(table, 1) * area.sign()).T)
+    return torch.cat(table, 1) * area.sign()
 
 
-def _window(words: Tensor) -> tuple[Tensor, Tensor, int]:
-    """A copy of each frame's occupied part, all of one size, with its left pixel and top row."""
-    count, _, width = words.shape
-    if not count or is_asynchronous(words.device):
-        return words.clone(), words.new_zeros(count, 1), 0
-    occupied = words.amax(1).sign()
-    first = occupied.argmax(1)
-    last = (occupied * torch.arange(width, device=words.device)).argmax(1)
-    span = int((last - first).max()) + 1
-    first = first.clamp(max=width - span)
-    rows = words.amax(0).any(1).nonzero()[:, 0].tolist() or [0]
-    words = words[:, rows[0] : rows[-1] + 1]
-    index = first[:, None, None] + torch.arange(span, device=words.device)
-    return words.gather(2, index.expand(-1, words.shape[1], -1)), 8 * first[:, None], rows[0]
+def _window(masks: Tensor) -> tuple[Tensor, Tensor, int]:
+    """Each frame's occupied part as words of 0s and 1s, with its left pixel and top row."""
+    words = as_words(masks)
+    count, height, width = words.shape
+    first, top = words.new_zeros(count), 0
+    if count and not is_asynchronous(words.device):
+        # A maximum over whole groups of rows at a time runs at the speed of the memory.
+        pixels, rows = words.view(torch.uint8), math.gcd(height, 16)
+        folded = pixels.unflatten(1, (-1, rows)).amax(1).clamp_(max=1)
+        occupied = folded.view(torch.int64).amax(1).sign()
+        first = occupied.argmax(1)
+        last = (occupied * torch.arange(width, device=words.device)).argmax(1)
+        span = int((last - first).max()) + 1
+        first = first.clamp(max=width - span)
+        index = first[:, None, None] + torch.arange(span, device=words.device)
+        words = words.gather(2, index.expand(-1, height, -1))
+        used = words.view(torch.uint8).amax(0).amax(1).nonzero()[:, 0].tolist() or [0]
+        words, top = words[:, used[0] : used[-1] + 1], used[0]
+    return words.view(torch.uint8).clamp(max=1).view(torch.int64), 8 * first[:, None], top
 
 
 def _within(positions: Tensor, start: Tensor, end: Tensor) -> Tensor:
@@ -145,7 +162,18 @@ def align(
     check_images(images, "images")
     if min(*size, samples) < 1:
         raise InputError(f"size and samples must be at least 1, not {size} and {samples}.")
-    body = geometry or locate_body(images)
+    table = None if geometry is None else geometry.table()
+
+    def part(tile: slice) -> Tensor:
+        body = Geometry(*(_located(images[tile]) if table is None else table[tile]).T)
+        return _aligned(images[tile], body, size, samples)
+
+    count, image_bytes = _sizes(images)
+    sampled = size[0] * samples * (images.shape[2] + size[1] * samples) * images.element_size()
+    return tiled(part, count, max(image_bytes, sampled), images.device)
+
+
+def _aligned(images: Tensor, body: Geometry, size: tuple[int, int], samples: int) -> Tensor:
     count, height, width = images.shape
     down, across = (
         (torch.arange(side * samples, device=images.device) + 0.5) / samples for side in size
@@ -159,7 +187,10 @@ def align(
     strips = images.flatten(0, 1).index_select(0, rows.flatten()).view(count, len(down), width)
     index = columns.long().clamp_(0, width - 1)[:, None, :].expand(-1, len(down), -1)
     aligned = strips.gather(2, index)
-    if aligned.dtype == torch.bool:  # PyTorch multiplies bytes several times faster than bools.
+    if aligned.dtype in (
+        torch.bool,
+        torch.uint8,
+    ):  # PyTorch multiplies bytes several times faster than bools.
         aligned.view(torch.uint8).mul_(inside.view(torch.uint8)[:, None, :])
     else:
         aligned = aligned * inside[:, None, :]

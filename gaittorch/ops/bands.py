@@ -8,17 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gaittorch.ops.bits import pack_masks
 from gaittorch.ops.filters import gradients, root
 from gaittorch.ops.orientations import orientation_histograms
 from gaittorch.ops.patterns import NEIGHBOURS, UNIFORM
-from gaittorch.ops.segments import owners, weighted_sums
+from gaittorch.ops.segments import owners, segment_sum, windows
 from gaittorch.ops.signals import row_reaches
+from gaittorch.runtime.devices import full_precision
 
 
 def band_outlines(masks: Tensor, bands: int) -> Tensor:
     """For each row: its reach to both sides, width and mass, and each side's slope and bend."""
     rows = masks.shape[1] // bands
-    reach = row_reaches(masks.float())
+    reach = row_reaches(pack_masks(masks.view(torch.bool)))
     sizes = torch.cat([reach, reach.sum(1, keepdim=True), masks.float().sum(2)[:, None]], 1)
     padded = F.pad(reach, (rows, rows), mode="replicate")
     above, below = padded[..., : -2 * rows], padded[..., 2 * rows :]
@@ -81,6 +83,7 @@ def leg_spread(masks: Tensor) -> Tensor:
     return ((columns * squares).sum(1) / columns.sum(1).clamp(min=1)).sqrt()
 
 
+@full_precision()
 def pool_over_time(channels: Tensor, lengths: Tensor, references: Tensor) -> Tensor:
     """Each channel's mean, its deviation, and its covariance with each standardised reference.
 
@@ -93,15 +96,20 @@ def pool_over_time(channels: Tensor, lengths: Tensor, references: Tensor) -> Ten
     Returns:
         Shape (N, 2 + R, C).
     """
-    owner = owners(lengths, len(channels))
-    even = 1 / lengths[owner, None].to(channels)
+    rows, inside, counts = windows(lengths, 16, len(channels))
+    owner = owners(counts, len(rows))
+    even = (inside / lengths[owner, None].clamp(min=1)).to(channels)[..., None]
 
-    def moments(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        mean = weighted_sums(values, lengths, even)
-        centred = values - mean[:, 0].index_select(0, owner)
-        return mean, centred, root(weighted_sums(centred.square(), lengths, even))
+    def summed(runs: Tensor, weights: Tensor) -> Tensor:
+        return segment_sum(weights.mT @ runs, counts)
 
-    _, swing, size = moments(references)
-    mean, centred, deviation = moments(channels)
-    covariance = weighted_sums(centred, lengths, even * swing / (size[owner, 0] + 1e-3))
-    return torch.cat([mean, deviation, covariance], 1)
+    def centred(values: Tensor) -> tuple[Tensor, Tensor]:
+        runs = values.index_select(0, rows.flatten()).view(*rows.shape, values.shape[1])
+        mean = summed(runs, even)
+        return mean, runs.sub_(mean.index_select(0, owner))
+
+    _, swing = centred(references)
+    size = root(summed(swing.square(), even))
+    mean, runs = centred(channels)
+    covariance = summed(runs, even * swing / (size[owner] + 1e-3))
+    return torch.cat([mean, root(summed(runs.mul_(runs), even)), covariance], 1)

@@ -1,6 +1,7 @@
 """Masks at one bit a pixel, and counting that works on 64 of them at once."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -82,7 +83,8 @@ def count_masks(masks: PackedMasks, lengths: Tensor) -> Tensor:
         rows, inside, lengths = windows(lengths, size, len(words))
         block = words.index_select(0, rows.flatten()).unflatten(0, (-1, size))
         keep = inside[..., None] * lanes
-        words = torch.cat([(block >> shift).bitwise_and_(keep).sum(1) for shift in shifts], 1)
+        shifted = partial(torch.bitwise_right_shift, block, out=torch.empty_like(block))
+        words = torch.cat([shifted(shift).bitwise_and_(keep).sum(1) for shift in shifts], 1)
     planes = segment_sum(words.view(torch.uint8).int(), lengths).unflatten(1, (8, -1))
     pixels = planes[..., : height * row_bytes].mT.reshape(len(lengths), height, 8 * row_bytes)
     return pixels[..., : masks.width]

@@ -9,7 +9,7 @@ from torch import Tensor
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, windows
 from gaittorch.runtime.devices import full_precision
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.threads import tiled
 
 LONGEST_STRIDE_S = 2.4
 _OCTAVES = 2  # The shortest stride is a quarter of the longest.
@@ -118,19 +118,22 @@ def _leg_power(frames: Frames, lengths: Tensor, times: Tensor, hertz: Tensor) ->
     device = frames.device
     leg_rows = (torch.linspace(0.66, 0.97, _ROWS, device=device) * height).long()
     cell = torch.arange(width, device=device) * _COLUMNS // width
-    pool = (cell[:, None] == torch.arange(_COLUMNS, device=device)).float()
-    cells = pool.new_empty(total, _ROWS * _COLUMNS)
-    for tile in tiles(total, 8 * _ROWS * width, device):
-        cells[tile] = (levels(frames[tile, leg_rows]).float() @ pool).flatten(1)
+    pool = (cell == torch.arange(_COLUMNS, device=device)[:, None]).float()
 
+    def leg_cells(tile: slice) -> Tensor:
+        legs = levels(frames[tile, leg_rows]).float()
+        return (pool @ legs.view(-1, width).T).T.reshape(len(legs), _ROWS * _COLUMNS)
+
+    cells = tiled(leg_cells, total, 8 * _ROWS * width, device)
     rows, inside, counts = windows(lengths, _WINDOW, total)
-    power = pool.new_empty(rows.shape[0], len(hertz))
-    for tile in tiles(rows.shape[0], 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device):
+
+    def power_of(tile: slice) -> Tensor:
         weight = inside[tile, :, None].float()
-        signal = F.embedding(rows[tile], cells) * weight
-        signal = (
-            signal - signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
-        ) * weight
+        signal = F.embedding(rows[tile], cells).mul_(weight)
+        mean = signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
+        signal = signal.addcmul(mean, weight, value=-1)
         phase = 2 * math.pi * hertz[:, None] * times[rows[tile]][:, None, :]
-        power[tile] = ((phase.cos() @ signal).square() + (phase.sin() @ signal).square()).sum(2)
+        return ((phase.cos() @ signal).square() + (phase.sin() @ signal).square()).sum(2)
+
+    power = tiled(power_of, len(rows), 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device)
     return segment_sum(power, counts)

@@ -9,6 +9,7 @@ from gaittorch.ops.filters import dilate, erode, gradients, smooth
 from gaittorch.ops.frames import check_images, levels
 from gaittorch.ops.motion import subpixel_motion
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.threads import tiled
 
 _LEAST_CHANGE = 8.0  # Grey levels. Compression alone gives less.
 _NOISE_MULTIPLE = 6.0  # Of the median change, which is two thirds of a standard deviation.
@@ -43,7 +44,18 @@ def subtract_background(frames: Tensor, background: Tensor) -> Tensor:
         frames: Values from 0 to 255, shape (N, H, W).
         background: Shape (H, W), or one for each frame.
     """
-    return _cleaned(_changed(frames, background))
+    check_images(frames, "frames")
+    count, height, width = frames.shape
+    if background.shape not in ((height, width), (1, height, width), frames.shape):
+        raise InputError(
+            f"the frames are {tuple(frames.shape)}, the scene {tuple(background.shape)}."
+        )
+    scenes = background.reshape(-1, height, width)
+
+    def masks(tile: slice) -> Tensor:
+        return _cleaned(_changed(frames[tile], scenes[tile] if len(scenes) > 1 else scenes))
+
+    return tiled(masks, count, 32 * height * width, frames.device)
 
 
 def difference_neighbours(frames: Tensor, *, gap: int = 1) -> Tensor:
@@ -54,6 +66,7 @@ def difference_neighbours(frames: Tensor, *, gap: int = 1) -> Tensor:
     Returns:
         Masks of all but the first and last ``gap`` frames.
     """
+    check_images(frames, "frames")
     middle = frames[gap:-gap]
     return _cleaned(_changed(middle, frames[: -2 * gap]) & _changed(middle, frames[2 * gap :]))
 
@@ -100,10 +113,7 @@ def _exposure(frames: Tensor, scene: Tensor) -> Tensor:
 
 def _changed(frames: Tensor, scene: Tensor) -> Tensor:
     """1 where ``frames`` shows something that ``scene`` does not, as uint8."""
-    check_images(frames, "frames")
-    if scene.shape[-2:] != frames.shape[1:]:
-        raise InputError(f"the frames are {tuple(frames.shape)}, the scene {tuple(scene.shape)}.")
-    frames, scene = smooth(levels(frames)), smooth(levels(scene).view(-1, *frames.shape[1:]))
+    frames, scene = smooth(levels(frames)), smooth(levels(scene))
     frames /= _exposure(frames, scene)
     change = frames - scene
     noise = _sampled(change).abs().median(1).values[:, None, None]

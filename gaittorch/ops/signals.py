@@ -5,10 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.alignment import Geometry
+from gaittorch.ops.bits import PackedMasks, pack_masks
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, starts
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.threads import tiled
 
 _TICKS_PER_S = 10_000  # Whole ticks compare exactly, wherever a sequence lies in its batch.
 _SEQUENCE_TICKS = 1 << 40
@@ -51,18 +52,29 @@ def edge_signals(frames: Frames, *, bands: int = 16) -> Tensor:
     if bands < 1:
         raise InputError(f"bands must be 1 or more, not {bands}.")
     total, height, width = frames.shape
-    signals = torch.empty(total, 2 * bands, dtype=torch.float32, device=frames.device)
-    for tile in tiles(total, 12 * height * width, frames.device):
-        reach = row_reaches(levels(frames[tile]).div(255).round_()) / height
-        signals[tile] = F.adaptive_avg_pool1d(reach, bands).flatten(1)
-    return signals
+
+    def signals(tile: slice) -> Tensor:
+        part = frames[tile]
+        masks = part if isinstance(part, PackedMasks) else pack_masks(levels(part) > 127.5)
+        return F.adaptive_avg_pool1d(row_reaches(masks) / height, bands).flatten(1)
+
+    pixel_bytes = 2 if isinstance(frames, PackedMasks) else 6
+    return tiled(signals, total, pixel_bytes * height * width, frames.device)
 
 
-def row_reaches(masks: Tensor) -> Tensor:
-    """Pixels to the left and right of the centre in each row of 0/1 floats, shape (F, 2, H)."""
-    width = masks.shape[2]
-    columns = torch.arange(1, width + 1, dtype=masks.dtype, device=masks.device)
-    left, right = ((masks * ramp).amax(2) for ramp in (columns.flip(0), columns))
+def row_reaches(masks: PackedMasks) -> Tensor:
+    """Pixels to the left and right of the centre in each row, as floats of shape (F, 2, H)."""
+    count, height, width = masks.shape
+    places, values = (torch.arange(n, device=masks.device) for n in (masks.bits.shape[2], 256))
+    bit = torch.arange(8, device=masks.device)
+    columns, is_set = 8 * places[:, None, None] + bit, values[:, None] >> bit & 1
+    # A table of how far each value of each byte of a row lies from the far side of the image.
+    index = masks.bits.flatten(0, 1).T.int().contiguous().add_(256 * places[:, None].int())
+    left, right = (
+        (is_set * ramp).amax(2).flatten().float().index_select(0, index.flatten())
+        .view(len(places), count, height).amax(0)
+        for ramp in (width - columns, columns + 1)
+    )  # fmt: skip
     reach = torch.stack([left - (width - width // 2), right - width // 2], 1)
     return reach.mul_(right.sign()[:, None])  # An empty row reaches nowhere.
 

@@ -5,12 +5,14 @@ import math
 import torch
 from torch import Tensor
 
+from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import check_lengths, owners, segment_sum, weighted_sums
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError, check_choice
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.threads import tiled
 
 _WINDOWS = {"hann": torch.hann_window, "hamming": torch.hamming_window, "boxcar": torch.ones}
+_MOST_FOR_A_PRODUCT = 64
 
 
 def welch(
@@ -44,14 +46,34 @@ def welch(
             f"are {noverlap}, {size}, {nfft}, {length} and {fs}."
         )
     rows = signals.reshape(-1, length)
-    power = rows.new_empty(len(rows), nfft // 2 + 1)
     segments = rows.unfold(1, size, size - noverlap)
-    for tile in tiles(len(rows), 4 * segments.shape[1] * nfft * rows.element_size(), rows.device):
-        part = segments[tile] - segments[tile].mean(2, keepdim=True) if detrend else segments[tile]
-        squares = torch.view_as_real(torch.fft.rfft(part * taper, nfft)).square().sum(1)
-        power[tile] = squares[..., 0] + squares[..., 1]
-    power[:, 1 : (nfft + 1) // 2] *= 2
-    power /= fs * segments.shape[1] * taper.square().sum()
+    bins = nfft // 2 + 1
+    scale = taper.new_ones(bins) / (fs * segments.shape[1] * taper.square().sum())
+    scale[1 : (nfft + 1) // 2] *= 2
+
+    def transformed(parts: Tensor) -> Tensor:
+        parts = parts - parts.mean(-1, keepdim=True) if detrend else parts
+        return torch.view_as_real(torch.fft.rfft(parts * taper, nfft))
+
+    # All of that is linear, and for short segments one product with its matrix is far quicker.
+    matrix = None
+    if size <= _MOST_FOR_A_PRODUCT < len(rows):
+        unit = torch.eye(size, dtype=taper.dtype, device=taper.device)
+        matrix = transformed(unit).permute(2, 1, 0).reshape(2 * bins, size)
+
+    def density(tile: slice) -> Tensor:
+        parts = segments[tile].transpose(0, 1)
+        if matrix is None:
+            squares = transformed(parts).square().sum(0)
+            return (squares[..., 0] + squares[..., 1]) * scale
+        # A signal's level would otherwise cancel only within the rounding of the product.
+        parts = parts - parts[..., :1] if detrend else parts
+        squares = inner_products(parts.flatten(0, 1), matrix).square().unflatten(0, parts.shape[:2])
+        squares = squares.sum(0)
+        return (squares[:, :bins] + squares[:, bins:]) * scale
+
+    row_bytes = 4 * segments.shape[1] * nfft * rows.element_size()
+    power = tiled(density, len(rows), row_bytes, rows.device) if len(rows) else rows.new_empty(0)
     return power.view(*signals.shape[:-1], nfft // 2 + 1)
 
 

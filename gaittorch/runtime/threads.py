@@ -15,9 +15,10 @@ from itertools import chain, islice
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from gaittorch.runtime.devices import full_precision
-from gaittorch.runtime.memory import budget_bytes, tile_bytes
+from gaittorch.runtime.memory import budget_bytes, tile_bytes, tiles
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -66,6 +67,34 @@ def threaded_map(
                 yield pending.popleft().result()
         finally:
             wait([future for future in pending if not future.cancel()])
+
+
+def tiled(
+    function: Callable[[slice], Tensor],
+    count: int,
+    item_bytes: int,
+    device: torch.device,
+    **sizes: int,
+) -> Tensor:
+    """``function`` of each of the :func:`tiles` of ``count`` items, end to end."""
+    parts = [*tiles(count, item_bytes, device, **sizes)]
+    if len(parts) < 2:
+        return function(slice(0, count))
+    whole: list[Tensor] = []
+    lock = threading.Lock()
+
+    def fill(tile: slice) -> Tensor | None:
+        part = function(tile)
+        if part.requires_grad:  # Threads cannot record their writes to one tensor.
+            return part
+        with lock:
+            if not whole:
+                whole.append(part.new_empty(count, *part.shape[1:]))
+        whole[0][tile] = part
+        return None
+
+    kept = [part for part in threaded_map(fill, parts, device) if part is not None]
+    return torch.cat(kept) if kept else whole[0]
 
 
 @cache
