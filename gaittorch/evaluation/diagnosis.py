@@ -7,11 +7,22 @@ import sklearn
 import torch
 
 from gaittorch import __version__
-from gaittorch.ops import KERNELS
+from gaittorch.models import adaptation, estimator_errors, pair_solver
+from gaittorch.ops import motion, orientations, patterns
 from gaittorch.runtime.devices import DeviceLike, device_name, resolve_device
 from gaittorch.runtime.files import cache_root
 from gaittorch.runtime.kernels import has_cupy, why_no_kernels
 from gaittorch.runtime.memory import budget_bytes, format_bytes
+
+KERNELS = (
+    patterns.KERNEL,
+    motion.KERNEL,
+    orientations.KERNEL,
+    pair_solver.KERNEL,
+    estimator_errors.FILTER_KERNEL,
+    estimator_errors.NORMS_KERNEL,
+    adaptation.KERNEL,
+)
 
 
 def versions() -> dict[str, str]:
@@ -41,4 +52,5 @@ def doctor(device: DeviceLike = "auto") -> str:
         if not (reason := why_no_kernels(where)):
             kernel.verify(where)
         rows[kernel.name] = f"PyTorch path ({reason})" if reason else "CUDA kernel, checked"
-    return "\n".join(f"{name:<11} {value}" for name, value in rows.items())
+    width = max(map(len, rows))
+    return "\n".join(f"{name:<{width}} {value}" for name, value in rows.items())

@@ -16,7 +16,11 @@ from gaittorch.models.rbf import RBFNetwork, gaussians
 from gaittorch.models.trajectories import sample_counts, steps_of
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.kernels import WARP, Kernel, example_values, most_shared_bytes
 from gaittorch.runtime.memory import tiles
+
+_WARPS = 16
+_MOST_KERNEL_STEPS = 160
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,14 @@ class AdaptiveLaw:
         live = valid[..., None].to(gram.dtype)
         count, done = live.sum(1, keepdim=True), live.cumsum(1)
         rate = self.gain / gram.diagonal(0, 1, 2).amax(1)[:, None, None]
+        if _fits_kernel(gram, changes):
+            patterns, steps, signals = changes.shape
+            columns, shared_bytes = _kernel_layout(steps)
+            inputs = (part.contiguous() for part in (gram, changes, done, rate))
+            scratch, alpha = gram.new_empty(patterns, steps, columns), gram.new_empty(changes.shape)
+            arguments = *inputs, scratch, alpha, steps, signals, self.replays, self.a, log_kept
+            KERNEL.launch(patterns, _WARPS * WARP, *arguments, shared_bytes=shared_bytes)
+            return alpha
 
         # Within a replay each error is linear in the earlier ones: a triangular system. Its
         # solution is the errors as an affine function of the coefficients at the replay's start.
@@ -126,13 +138,14 @@ def learn(
     first, rest = network.factors()
     split, signals = first.shape[1], states.shape[2]
     # Patterns of like length go together, so that little of the work is on padding.
-    counts = sample_counts(states)
-    order, longest = counts.argsort(stable=True), int(counts.max())
+    lengths, order = sample_counts(states).sort(stable=True)
+    counts = lengths.tolist()
+    longest = counts[-1]
     step_values = len(rest) + (signals + 1) * len(first) + 6 * (longest + signals)
     pattern_bytes = (longest * step_values + out[0].numel()) * states.element_size()
     for tile in tiles(len(states), pattern_bytes, states.device):
         chosen = order[tile]
-        points, changes, valid = steps_of(states[chosen, : int(counts[chosen[-1]])])
+        points, changes, valid = steps_of(states[chosen, : counts[tile.stop - 1]])
         left = gaussians(points[..., :split], first, network.width).mul_(valid[..., None])
         right = gaussians(points[..., split:], rest, network.width)
         gram = (right @ right.mT).mul_(left @ left.mT)
@@ -157,3 +170,33 @@ def _iterated(update: Tensor, times: int) -> Tensor:
         if times := times // 2:
             update = torch.baddbmm(update, update[..., :steps], update, beta=2)
     return alpha
+
+
+def _kernel_layout(steps: int) -> tuple[int, int]:
+    """The padded columns of the kernel's affine map, and all the shared memory that it takes."""
+    rows, columns = -(-steps // _WARPS) * _WARPS, -(-steps // WARP) * WARP + WARP
+    return columns, 4 * rows * (columns + WARP + _WARPS + 2)
+
+
+def _fits_kernel(gram: Tensor, changes: Tensor) -> bool:
+    _, steps, signals = changes.shape
+    return (
+        KERNEL.accepts(gram, changes)
+        and steps <= _MOST_KERNEL_STEPS
+        and signals <= WARP
+        and _kernel_layout(steps)[1] <= most_shared_bytes(gram.device)
+    )
+
+
+@full_precision()
+def _example(device: torch.device) -> Tensor:
+    valid = torch.arange(21, device=device)[None] != 5
+    # Regressors far from parallel keep the problem well conditioned.
+    regressors, changes = ((example_values(device, 1, 21, 43) - 0.5) * valid[..., None]).split(
+        40, 2
+    )
+    law = AdaptiveLaw(sigma=0.1, replays=6)
+    return law.coefficients(regressors @ regressors.mT, changes, valid, 0.04)
+
+
+KERNEL = Kernel("adaptive_law", _example, atol=1e-5)

@@ -1,5 +1,6 @@
 """A bank of dynamical estimators, which recognises a trajectory by the dynamics behind it."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,15 @@ from torch import Tensor
 
 from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit, learn
 from gaittorch.models.base import Array, Classifier, check_positive, in_kind
+from gaittorch.models.estimator_errors import (
+    carry,
+    deviations,
+    drive_of,
+    filtered_drive,
+    mean_norms,
+)
 from gaittorch.models.rbf import RBFNetwork, weighted
 from gaittorch.models.trajectories import sample_counts, steps_of, valid_steps
-from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.devices import DeviceLike
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.memory import require, tiles
@@ -110,10 +117,11 @@ class EstimatorBank(Classifier):
         shape = len(states), states.shape[1] - 1, len(self.weights_)
         require(int(np.prod(shape)) * states.element_size(), "the error curves", states.device)
         curves = states.new_full(shape, torch.nan)
-        for probes in self._probe_tiles(states):
-            drive, valid = self._filtered(states[probes])
+        for probes, drive, valid in self._drives(states):
+            where = valid.nonzero(as_tuple=True)
             for patterns in self._pattern_tiles(drive):
-                curves[probes, :, patterns][valid] = self._deviations(drive, patterns).sum(2)
+                norms = deviations(self._predicted(drive, patterns), drive).sum(2)
+                curves[probes, :, patterns][where] = norms
         return in_kind(curves, X)
 
     def watch(self) -> "LiveEstimators":
@@ -150,38 +158,21 @@ class EstimatorBank(Classifier):
         learn(self.network_, self.rule or AdaptiveLaw(), states, self.step_s, out=weights[room:])
         return weights
 
-    def _filtered(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """The drive at the valid steps, end to end, and which steps those are."""
-        drive, valid = self._drive(states[:, : int(sample_counts(states).max())])
-        for step in range(1, drive.shape[1]):
-            self._carry(drive[:, step], drive[:, step - 1], valid[:, step])
-        return drive[valid], valid_steps(states)
+    def _drives(self, states: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Tiles of probes, with their filtered drive and which of their steps it holds."""
+        samples, rows = torch.stack([sample_counts(states), valid_steps(states).sum(1)]).tolist()
+        longest = max(samples)
+        probe_bytes = 4 * longest * sum(self.weights_.shape[1:]) * states.element_size()
+        for tile in tiles(len(states), probe_bytes, states.device, least=_LEAST_ROWS // longest):
+            points, changes, valid = steps_of(states[tile, : max(samples[tile])])
+            inputs = self.network_.regressors(points), changes, valid
+            drive = filtered_drive(*inputs, step_s=self.step_s, b=self.b, rows=sum(rows[tile]))
+            del inputs  # The regressors are as large as the drive.
+            yield tile, drive, valid
 
-    def _drive(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """What moves every estimator: T S(x[k]) beside x[k+1] - x[k]; and the valid steps.
-
-        The estimators are linear and share their pole. So their input is filtered once, in place
-        of each one's error, and an error is then a product with the pattern's weights.
-        """
-        points, changes, valid = steps_of(states)
-        regressors = self.network_.regressors(points).mul_(
-            valid[..., None].to(points) * self.step_s
-        )
-        return torch.cat([regressors, changes], 2), valid
-
-    def _carry(self, drive: Tensor, previous: Tensor, valid: Tensor) -> None:
-        drive.addcmul_(previous, valid[:, None].to(drive.dtype), value=self.b)
-
-    def _deviations(self, drive: Tensor, patterns: slice) -> Tensor:
-        """|r| for each row of the filtered ``drive``, shape (rows, patterns, signals)."""
-        centres = self.weights_.shape[2]
-        errors = weighted(drive[:, :centres], self.weights_[patterns])
-        return errors.sub_(drive[:, None, centres:]).abs_()
-
-    def _probe_tiles(self, states: Tensor) -> list[slice]:
-        samples = int(sample_counts(states).max())
-        probe_bytes = 4 * samples * sum(self.weights_.shape[1:]) * states.element_size()
-        return list(tiles(len(states), probe_bytes, states.device, least=_LEAST_ROWS // samples))
+    def _predicted(self, drive: Tensor, patterns: slice) -> Tensor:
+        """The filtered T W' S(x) for each row of ``drive``, shape (rows, patterns, signals)."""
+        return weighted(drive[:, : self.weights_.shape[2]], self.weights_[patterns])
 
     def _pattern_tiles(self, drive: Tensor) -> list[slice]:
         count, signals, _ = self.weights_.shape
@@ -192,15 +183,12 @@ class EstimatorBank(Classifier):
         states = self._input(X, "weights_")
         columns = len(self.classes_ if by_class else self.weights_)
         scores = states.new_empty(len(states), columns)
-        for probes in self._probe_tiles(states):
-            drive, valid = self._filtered(states[probes])
+        for probes, drive, valid in self._drives(states):
             counts = valid.sum(1)
             # A list of small results would pin the heap between the tiles, and take gigabytes.
             errors = states.new_empty(len(counts), len(self.weights_))
             for patterns in self._pattern_tiles(drive):
-                sums = segment_sum(self._deviations(drive, patterns).flatten(1), counts)
-                errors[:, patterns] = sums.unflatten(1, (-1, states.shape[2])).sum(2)
-            errors /= counts[:, None]
+                errors[:, patterns] = mean_norms(self._predicted(drive, patterns), drive, counts)
             scores[probes] = self._by_class(errors) if by_class else -errors
         return scores
 
@@ -237,12 +225,13 @@ class LiveEstimators:
             raise InputError(
                 f"a sample must have shape {tuple(self._state.shape)}, not {tuple(sample.shape)}."
             )
-        (drive,), (valid,) = bank._drive(torch.stack([self._state, sample])[None])
-        bank._carry(drive, self._drive, valid)
+        points, changes, valid = steps_of(torch.stack([self._state, sample])[None])
+        drive = drive_of(bank.network_.regressors(points), changes, valid, bank.step_s)[0]
+        carry(drive, self._drive, valid[0], bank.b)
         self._state, self._drive, self._last = sample, drive, state
         if not valid:
             return in_kind(torch.full_like(self._weights[:, 0, 0], torch.nan), state)
-        norms = bank._deviations(drive, slice(None))[0].sum(1)
+        norms = deviations(bank._predicted(drive, slice(None)), drive)[0].sum(1)
         self._sums += norms
         self.steps += 1
         return in_kind(norms, state)

@@ -8,15 +8,18 @@ LIBSVM's (Fan, Chen and Lin, 2005). Each problem is written in beta = y * alpha,
 and is solved when no beta that can rise has a slope above that of one that can fall.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gaittorch.models.pair_guess import first_guess
 from gaittorch.ops.segments import starts
+from gaittorch.runtime.kernels import SHARED_BYTES, WARP, Kernel, example_values, team_size
 from gaittorch.runtime.memory import tiles
 
 _LEAST_CURVATURE = 1e-12
@@ -25,6 +28,11 @@ _STEPS_BETWEEN_CHECKS = 4
 _BYTES_PER_VARIABLE = 128
 # A guess costs the cube of a problem's variables, and stepping about their square.
 _MOST_TO_GUESS = 40
+_MOST_WARPS = 4
+_VARIABLES_PER_LANE = 4
+_KERNEL_BYTES_PER_VARIABLE = 20
+_KERNEL_BYTES_PER_PAIR = 64
+_MOST_KERNEL_VARIABLES = SHARED_BYTES // (WARP * _KERNEL_BYTES_PER_VARIABLE) * WARP
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,15 @@ class PairSolution:
     unfinished: int
 
 
+class _Problem(NamedTuple):
+    gram: Tensor
+    first_sample: Tensor
+    sizes: Tensor
+    costs: Tensor
+    tolerance: float
+    most_steps: int
+
+
 def solve_pairs(
     gram: Tensor, sizes: Tensor, costs: Tensor, *, tolerance: float, most_steps: int
 ) -> PairSolution:
@@ -61,30 +78,31 @@ def solve_pairs(
     """
     classes = len(sizes)
     alpha, bias = gram.new_zeros(classes, len(gram)), gram.new_zeros(classes, classes)
-    first_sample = starts(sizes)
-    steps = unfinished = 0
-    for first, second, widths in _pair_tiles(sizes):
-        # Each variable's place in its class. Those past the end pad the tile, and are held at 0.
-        place = torch.cat([torch.arange(width, device=gram.device) for width in widths])
-        side = (torch.arange(len(place), device=gram.device) >= widths[0]).long()
-        pair = torch.stack([first, second], 1)
-        own, rival = pair[:, side], pair[:, 1 - side]
-        real = place < sizes[own]
-        samples = first_sample[own] + place * real
-        signs = (1 - 2 * side).double()
-        bounds = costs[own].double() * real * signs
+    problem = _Problem(
+        gram.contiguous(),
+        starts(sizes),
+        sizes.contiguous(),
+        costs.double().contiguous(),
+        tolerance,
+        most_steps,
+    )
+    steps, unfinished = sizes.new_zeros(()), sizes.new_zeros(())
+    for (rows, tall), (columns, wide) in combinations_with_replacement(_size_groups(sizes), 2):
+        width = tall + wide
+        if width <= _MOST_KERNEL_VARIABLES and KERNEL.accepts(gram):
+            solve, pair_bytes = _launch, _KERNEL_BYTES_PER_PAIR
+        else:
+            solve = _solve_tile
+            pair_bytes = width * max(_BYTES_PER_VARIABLE, 16 * min(width, _MOST_TO_GUESS))
+        for first, second in _pair_tiles(rows, columns, pair_bytes):
+            taken, stopped = solve(problem, first, second, (tall, wide), alpha, bias)
+            steps.clamp_(min=taken)
+            unfinished += stopped
+    return PairSolution(alpha, bias, sizes, int(steps), int(unfinished))
 
-        beta, offset, taken, stopped = _solve(gram, samples, signs, bounds, tolerance, most_steps)
-        alpha.view(-1).index_add_(
-            0, (rival * len(gram) + samples).flatten(), beta.abs().flatten().to(alpha)
-        )
-        bias[first, second], bias[second, first] = offset.to(bias), -offset.to(bias)
-        steps, unfinished = max(steps, taken), unfinished + stopped
-    return PairSolution(alpha, bias, sizes, steps, unfinished)
 
-
-def _pair_tiles(sizes: Tensor) -> Iterator[tuple[Tensor, Tensor, tuple[int, int]]]:
-    """Tiles of pairs, with the padded size of each side. No class grows to twice its size."""
+def _size_groups(sizes: Tensor) -> list[tuple[Tensor, int]]:
+    """Groups of classes, each with the size to pad them to. No class grows to twice its size."""
     groups = []
     remaining = sizes.argsort(descending=True, stable=True)
     while len(remaining):
@@ -92,16 +110,70 @@ def _pair_tiles(sizes: Tensor) -> Iterator[tuple[Tensor, Tensor, tuple[int, int]
         alike = int((2 * sizes[remaining] > width).sum())
         groups.append((remaining[:alike].sort().values, width))
         remaining = remaining[alike:]
-    for (rows, row_width), (columns, column_width) in combinations_with_replacement(groups, 2):
-        # Within one group, each class meets those after it; across two, all of the other's.
-        skipped = torch.arange(1, len(rows) + 1, device=sizes.device) * (rows is columns)
-        ends = (len(columns) - skipped).cumsum(0)
-        width = row_width + column_width
-        pair_bytes = width * max(_BYTES_PER_VARIABLE, 16 * min(width, _MOST_TO_GUESS))
-        for tile in tiles(int(ends[-1]), pair_bytes, sizes.device, least=64):
-            pair = torch.arange(tile.start, tile.stop, device=sizes.device)
-            row = torch.searchsorted(ends, pair, right=True)
-            yield rows[row], columns[pair - ends[row] + len(columns)], (row_width, column_width)
+    return groups
+
+
+def _pair_tiles(rows: Tensor, columns: Tensor, pair_bytes: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Within one group, each class meets those after it; across two, all of the other's."""
+    within = rows is columns
+    ends = (len(columns) - torch.arange(1, len(rows) + 1, device=rows.device) * within).cumsum(0)
+    count = math.comb(len(rows), 2) if within else len(rows) * len(columns)
+    for tile in tiles(count, pair_bytes, rows.device, least=64):
+        pair = torch.arange(tile.start, tile.stop, device=rows.device)
+        row = torch.searchsorted(ends, pair, right=True)
+        yield rows[row], columns[pair - ends[row] + len(columns)]
+
+
+def _solve_tile(
+    problem: _Problem,
+    first: Tensor,
+    second: Tensor,
+    widths: tuple[int, int],
+    alpha: Tensor,
+    bias: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Fill in these pairs' ``alpha`` and ``bias``. Returns the most steps, and the unfinished."""
+    gram, first_sample, sizes, costs, tolerance, most_steps = problem
+    # Each variable's place in its class. Those past the end pad the tile, and are held at 0.
+    place = torch.cat([torch.arange(width, device=gram.device) for width in widths])
+    side = (torch.arange(len(place), device=gram.device) >= widths[0]).long()
+    pair = torch.stack([first, second], 1)
+    own, rival = pair[:, side], pair[:, 1 - side]
+    real = place < sizes[own]
+    samples = first_sample[own] + place * real
+    signs = (1 - 2 * side).double()
+    bounds = costs[own] * real * signs
+
+    beta, offset, steps, stopped = _solve(gram, samples, signs, bounds, tolerance, most_steps)
+    alpha.view(-1).index_add_(
+        0, (rival * len(gram) + samples).flatten(), beta.abs().flatten().to(alpha)
+    )
+    bias[first, second], bias[second, first] = offset.to(bias), -offset.to(bias)
+    return sizes.new_full((), steps), sizes.new_full((), stopped)
+
+
+def _launch(
+    problem: _Problem,
+    first: Tensor,
+    second: Tensor,
+    widths: tuple[int, int],
+    alpha: Tensor,
+    bias: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """As :func:`_solve_tile`."""
+    team = team_size(sum(widths), _VARIABLES_PER_LANE, WARP)
+    slots = -(-sum(widths) // team)
+    warp_bytes = slots * WARP * _KERNEL_BYTES_PER_VARIABLE
+    warps = min(SHARED_BYTES // warp_bytes, _MOST_WARPS)
+    steps, stopped = torch.empty_like(first), torch.empty_like(first, dtype=torch.bool)
+    gram, first_sample, sizes, costs, tolerance, most_steps = problem
+    tensors = gram, first_sample, sizes, costs, first, second, alpha, bias, steps, stopped
+    settings = len(first), len(gram), len(sizes), team, slots, tolerance, most_steps
+    blocks = -(-len(first) * team // (warps * WARP))
+    KERNEL.launch(
+        blocks, warps * WARP, *tensors, *settings, _LEAST_CURVATURE, shared_bytes=warps * warp_bytes
+    )
+    return steps.max(), stopped.sum()
 
 
 def _solve(
@@ -174,3 +246,16 @@ def _bias(beta: Tensor, slope: Tensor, bounds: Tensor) -> Tensor:
     free = rise.sign() * fall.sign()
     middle = (_masked(slope, rise).amax(1) - _masked(-slope, fall).amax(1)) / 2
     return torch.where(free.amax(1) > 0, (slope * free).sum(1) / free.sum(1), middle)
+
+
+def _example(device: torch.device) -> Tensor:
+    # The two paths take different steps. A heavy diagonal and a tight tolerance bring both to the
+    # one solution, in which some variables are at their bound and some are free.
+    noise = example_values(device, 11, 11)
+    gram = (noise + noise.T) / 4 + 2 * torch.eye(11, dtype=noise.dtype, device=device)
+    sizes = torch.tensor([4, 3, 4], device=device)
+    solution = solve_pairs(gram, sizes, noise.new_full((3,), 0.55), tolerance=1e-6, most_steps=999)
+    return torch.cat([solution.alpha, solution.bias], 1)
+
+
+KERNEL = Kernel("pair_solver", _example, atol=1e-4)

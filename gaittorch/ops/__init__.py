@@ -3,7 +3,6 @@
 Sequences of unequal length are laid end to end, with a vector of their lengths.
 """
 
-from gaittorch.ops import patterns
 from gaittorch.ops.alignment import Geometry, align, locate_body
 from gaittorch.ops.bits import PackedMasks, pack_masks
 from gaittorch.ops.cycles import gait_cycles, gait_period, key_frames
@@ -18,10 +17,7 @@ from gaittorch.ops.regions import body_regions
 from gaittorch.ops.signals import clipped_frames, edge_signals, resample, shape_signals
 from gaittorch.ops.spectra import harmonics, periodogram, welch
 
-KERNELS = (patterns.KERNEL,)
-
 __all__ = [
-    "KERNELS",
     "Geometry",
     "PackedMasks",
     "align",

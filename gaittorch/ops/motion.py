@@ -8,10 +8,12 @@ from torch import Tensor
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.kernels import SHARED_BYTES, WARP, Kernel, example_values
 from gaittorch.runtime.memory import tiles
 
 _MOST_RADIUS = 32
 _RIDGE = 1e-3
+_MOST_WARPS = 4
 
 
 def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: int = 3) -> Tensor:
@@ -45,20 +47,35 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
             f"not {block} and {radius}."
         )
     motion = levels(first[:0]).new_empty(count, height // block, width // block, 2)
+    _, warp_bytes = _window(block, radius)
+    if warp_bytes <= SHARED_BYTES and KERNEL.accepts(levels(first[:0]), levels(second[:0])):
+        _launch(levels(first), levels(second).to(motion), block, radius, out=motion)
+        return motion
     for tile in tiles(count, 22 * height * width, first.device, least=32, multiple=32):
         pair = [levels(images[tile]).to(motion) for images in (first, second)]
-        low = torch.minimum(*(images.detach().amin((1, 2)) for images in pair))
-        high = torch.maximum(*(images.detach().amax((1, 2)) for images in pair))
+        low, spread = _grey_range(*pair)
         # With the images innermost, every step below is a full vector operation.
         before, after = (
-            (images.flatten(1).T.contiguous() - low)
-            .div_((high - low).clamp(min=1e-30))
-            .view(height, width, -1)
+            (images.flatten(1).T.contiguous() - low).div_(spread).view(height, width, -1)
             for images in pair
         )
         whole = _match(before.detach(), after.detach(), block, radius)
         motion[tile] = (whole + _taylor_step(before, after, whole, block)).permute(3, 1, 2, 0)
     return motion
+
+
+def _grey_range(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """The least value of each pair of images, and how far above it the greatest is."""
+    first, second = first.detach(), second.detach()
+    low = torch.minimum(first.amin((1, 2)), second.amin((1, 2)))
+    high = torch.maximum(first.amax((1, 2)), second.amax((1, 2)))
+    return low, (high - low).clamp(min=1e-30)
+
+
+def _quantisation(block: int) -> tuple[torch.dtype, int]:
+    """The type in which blocks are matched, and the top level, at which their sums still fit it."""
+    dtype = torch.int16 if block <= 16 else torch.int32
+    return dtype, min(torch.iinfo(dtype).max // block**2, 2047)
 
 
 def _block_sums(values: Tensor, block: int) -> Tensor:
@@ -75,8 +92,8 @@ def _match(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
     """The whole motion of each block, shape (2, rows, columns, N), for images from 0 to 1."""
     height, width, _ = first.shape
     tall, wide, side = height // block * block, width // block * block, 2 * radius + 1
-    dtype, key_type = (torch.int16, torch.int32) if block <= 16 else (torch.int32, torch.int64)
-    scale = min(torch.iinfo(dtype).max // block**2, 2047)
+    dtype, scale = _quantisation(block)
+    key_type = torch.int32 if dtype == torch.int16 else torch.int64
     first, second = ((part * scale).to(dtype) for part in (first[:tall, :wide], second))
     for dim, size in enumerate((height, width)):
         places = torch.arange(-radius, size + radius, device=first.device)
@@ -85,7 +102,7 @@ def _match(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
     # A move's rank by length goes in the low digits of its cost, and so breaks ties.
     steps = range(-radius, radius + 1)
     moves = sorted(product(steps, steps), key=lambda move: move[0] ** 2 + move[1] ** 2)
-    table = torch.tensor(moves, dtype=key_type, device=first.device)
+    table = torch.tensor(moves, dtype=key_type, device="cpu").to(first.device, non_blocking=True)
     ranks = (table[:, 1] * side + table[:, 0]).argsort().view(side, side).to(key_type)
     gaps, least = first.new_empty(side, *first.shape), []
     for dy, rank in enumerate(ranks):
@@ -123,3 +140,27 @@ def _taylor_step(first: Tensor, second: Tensor, whole: Tensor, block: int) -> Te
     xx, xy, yy = xx / trace + _RIDGE, xy / trace, yy / trace + _RIDGE
     step = torch.stack([yy * ex - xy * ey, xx * ey - xy * ex])
     return (2 * step / (trace * (xx * yy - xy * xy))).clamp(-1, 1)
+
+
+def _window(block: int, radius: int) -> tuple[int, int]:
+    """The pitch of the kernel's search window, and the bytes that it takes with its block."""
+    pitch = 2 * radius + 1 + -(-(block - 1) // WARP) * WARP
+    return pitch, 4 * (block**2 + (block + 2 * radius) * pitch)
+
+
+def _launch(first: Tensor, second: Tensor, block: int, radius: int, *, out: Tensor) -> None:
+    pitch, warp_bytes = _window(block, radius)
+    warps = min(SHARED_BYTES // warp_bytes, _MOST_WARPS)
+    tensors = first.contiguous(), second.contiguous(), *_grey_range(first, second), out
+    settings = *first.shape, block, radius, pitch, _quantisation(block)[1], _RIDGE
+    blocks = -(-out.numel() // (2 * warps))
+    KERNEL.launch(blocks, warps * WARP, *tensors, *settings, shared_bytes=warps * warp_bytes)
+
+
+def _example(device: torch.device) -> Tensor:
+    # One move is clearly the best, so that no rounding decides between two.
+    first, noise = example_values(device, 2, 1, 13, 19)
+    return subpixel_motion(first, first.roll((1, -1), (1, 2)) + noise / 8, block=6, radius=2)
+
+
+KERNEL = Kernel("subpixel_motion", _example, atol=1e-4)

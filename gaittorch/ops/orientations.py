@@ -8,10 +8,13 @@ from torch import Tensor
 from gaittorch.ops.filters import gradients, length
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.runtime.errors import InputError, check_choice
+from gaittorch.runtime.kernels import SHARED_BYTES, Kernel, example_values, team_size
 from gaittorch.runtime.memory import tiles
 
 Cell = int | tuple[int, int]
 _EPSILON = 1e-5
+_THREADS = 128
+_PIXELS_PER_THREAD = 8
 
 
 def orientation_histograms(
@@ -29,15 +32,27 @@ def orientation_histograms(
     """
     tall, wide = (cell, cell) if isinstance(cell, int) else cell
     count, height, width = across.shape
+    if down.shape != across.shape:
+        raise InputError(f"across has shape {tuple(across.shape)}, but down {tuple(down.shape)}.")
     if not (1 <= tall <= height and 1 <= wide <= width and bins >= 1):
         raise InputError(f"cannot fit cells of {tall}x{wide} with {bins} bins in {height}x{width}.")
     rows, columns = height // tall, width // wide
+    turns_per_radian = 1 / (2 * math.pi if signed else math.pi)
+    # The nudge keeps a direction that lies exactly on a boundary in the upper bin.
+    nudged_turn = 1 + 16 * torch.finfo(across.dtype).eps
+    if (shared_bytes := 4 * bins * _THREADS) <= SHARED_BYTES and KERNEL.accepts(across, down):
+        result = across.new_empty(count, rows, columns, bins)
+        cells, team = count * rows * columns, team_size(tall * wide, _PIXELS_PER_THREAD, _THREADS)
+        tensors = across.contiguous(), down.contiguous(), result
+        settings = cells, height, width, tall, wide, bins, team, turns_per_radian, nudged_turn
+        blocks = -(-cells * team // _THREADS)
+        KERNEL.launch(blocks, _THREADS, *tensors, *settings, shared_bytes=shared_bytes)
+        return result
+
     across, down = (
         part[:, : rows * tall, : columns * wide].contiguous() for part in (across, down)
     )
-    # The nudge keeps a direction that lies exactly on a boundary in the upper bin.
-    nudge = 16 * torch.finfo(across.dtype).eps
-    turns = torch.atan2(down, across).mul_(1 / (2 * math.pi if signed else math.pi)).add_(1 + nudge)
+    turns = torch.atan2(down, across).mul_(turns_per_radian).add_(nudged_turn)
     first_bin = (torch.arange(columns * wide, device=across.device) // wide * bins).to(across)
     index = (
         turns.frac_()
@@ -95,3 +110,16 @@ def _normalised(blocks: Tensor, norm: str) -> Tensor:
         return blocks.sqrt() if norm == "L1-sqrt" else blocks
     blocks = blocks * (blocks.square().sum(3, keepdim=True) + _EPSILON**2).rsqrt()
     return _normalised(blocks.clamp(max=0.2), "L2") if norm == "L2-Hys" else blocks
+
+
+def _example(device: torch.device) -> Tensor:
+    # Small whole numbers point exactly along a boundary or far from any, and some are zero.
+    across, down = (5 * example_values(device, 2, 2, 9, 15)).floor() - 2
+    parts = (
+        orientation_histograms(across, down, cell=(4, 7), bins=8, signed=signed)
+        for signed in (False, True)
+    )
+    return torch.cat(list(parts))
+
+
+KERNEL = Kernel("orientation_histograms", _example)

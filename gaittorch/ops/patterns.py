@@ -10,7 +10,7 @@ from gaittorch.ops.frames import check_images, levels
 from gaittorch.ops.regions import Region, body_regions, region_pixels
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.kernels import Kernel
+from gaittorch.runtime.kernels import Kernel, example_values
 from gaittorch.runtime.memory import tiles
 
 Regions = int | str | Sequence[Region] | None
@@ -76,25 +76,30 @@ def _histograms(images: Tensor, regions: Regions, threshold: float, uniform: boo
         regions = body_regions(regions, height - 2)
     boxes = region_pixels(tuple(regions), height - 2, width - 2)
     codes = UNIFORM if uniform else _CODES
-    if images.dtype == torch.float32 and KERNEL.accepts(images):
-        table = torch.tensor(boxes, dtype=torch.int32, device=images.device)
+    if KERNEL.accepts(images):
+        table = _table(boxes, torch.int32, images.device)
         result = images.new_empty(count, len(boxes), len(_CODES))
         arguments = images.contiguous(), table, result, height, width, len(boxes), threshold
         KERNEL.launch(count * len(boxes), 64, *arguments)
-        return result[..., codes] if uniform else result
+        return result[..., _table(codes, torch.int64, images.device)] if uniform else result
 
     result = images.new_empty(count, len(boxes), len(codes))
-    cells = torch.tensor([_CELL[code] for code in codes], device=images.device)
+    cells = _table([_CELL[code] for code in codes], torch.int64, images.device)
     for numbers in _stacks(boxes):
         top, left, rows, columns = boxes[numbers[0]]
         strip = images[:, top : top + len(numbers) * rows + 2, left : left + columns + 2]
         image_bytes = len(numbers) * (64 * rows * columns + len(_CODES)) * images.element_size()
-        places = torch.tensor(numbers, device=images.device)
+        places = _table(numbers, torch.int64, images.device)
         for tile in tiles(count, image_bytes, images.device):
             sums = _band_sums(strip[tile], len(numbers), threshold).index_select(1, cells)
             shares = sums.div_(rows * columns).view(-1, len(numbers), len(codes))
             result[tile].index_copy_(1, places, shares)
     return result
+
+
+def _table(values: Sequence[object], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A tensor made on a GPU itself would wait for all the work that is queued there."""
+    return torch.tensor(values, dtype=dtype, device="cpu").to(device, non_blocking=True)
 
 
 def _stacks(boxes: list[tuple[int, int, int, int]]) -> list[list[int]]:
@@ -135,7 +140,7 @@ def _band_sums(strips: Tensor, bands: int, threshold: float) -> Tensor:
 
 
 def _example(device: torch.device) -> Tensor:
-    images = torch.randint(12, (2, 13, 15), generator=torch.Generator().manual_seed(0)).to(device)
+    images = (12 * example_values(device, 2, 13, 15)).floor()
     return torch.cat([lbp(images, regions="2x1"), fuzzy_lbp(images, regions="2x1")])
 
 

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.util import find_spec
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,12 @@ from torch import Tensor
 from gaittorch.runtime.errors import KernelError
 from gaittorch.runtime.files import KERNELS
 
+WARP = 32
+SHARED_BYTES = 48 << 10
+"""The shared memory that a block may have on any GPU. For more, see :func:`most_shared_bytes`."""
+
 _TYPES: dict[str, tuple[torch.dtype, type[np.generic]]] = {
+    "bool": (torch.bool, np.bool_),
     "float": (torch.float32, np.float32),
     "double": (torch.float64, np.float64),
     "int": (torch.int32, np.int32),
@@ -53,6 +59,22 @@ def has_cupy() -> bool:
     return find_spec("cupy") is not None
 
 
+def most_shared_bytes(device: torch.device) -> int:
+    """The shared memory that a block may have on this GPU."""
+    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+
+
+def team_size(items: int, each: int, most: int) -> int:
+    """The least power of 2, up to ``most``, of threads that share ``items`` at ``each`` apiece."""
+    return min(1 << (-(-items // each) - 1).bit_length(), most)
+
+
+def example_values(device: torch.device, *shape: int) -> Tensor:
+    """Float32 noise from 0 to 1 that neither follows nor changes the caller's settings or seed."""
+    values = np.random.default_rng(0).random(shape, dtype=np.float32)
+    return torch.from_numpy(values).to(device)
+
+
 @dataclass(frozen=True)
 class Parameter:
     """One parameter of a kernel's C signature."""
@@ -68,11 +90,15 @@ class Kernel:
     Args:
         example: Runs the operation that uses this kernel on a small input on the given device.
             Its results with and without the kernel are compared before the first real launch.
+        atol: How far rounding alone may take them apart, beside a relative 1e-4.
     """
 
-    def __init__(self, name: str, example: Callable[[torch.device], Tensor]) -> None:
+    def __init__(
+        self, name: str, example: Callable[[torch.device], Tensor], *, atol: float = 1e-6
+    ) -> None:
         self.name = name
         self.example = example
+        self.atol = atol
         self._trusted: set[torch.device] = set()
 
     @cached_property
@@ -81,23 +107,31 @@ class Kernel:
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        signature = re.findall(rf"\bvoid {self.name}\(([^)]*)\)", self.source)[0]
+        code = re.sub(r"//.*|\b(const|__restrict__)\b", "", self.source)
         parameters = []
-        for text in re.sub(r"//.*|\b(const|__restrict__)\b", "", signature).split(","):
+        for text in re.findall(rf"\bvoid {self.name}\(([^)]*)\)", code)[0].split(","):
             *kind, name = text.replace("*", " ").split()
             parameters.append(Parameter(name, " ".join(kind), "*" in text))
         return parameters
 
-    def accepts(self, tensor: Tensor) -> bool:
+    def accepts(self, *inputs: Tensor) -> bool:
         """Whether to launch. Subclasses, such as fake tensors, may have no memory to point at."""
-        return (
+        return all(
             type(tensor) is Tensor
+            and tensor.dtype == torch.float32
             and not (tensor.requires_grad and torch.is_grad_enabled())
             and why_no_kernels(tensor.device) is None
+            for tensor in inputs
         )
 
-    def launch(self, blocks: int, threads: int, *arguments: Tensor | float) -> None:
-        """Run on the tensors' device and PyTorch's current stream there, with no copies."""
+    def launch(
+        self, blocks: int, threads: int, *arguments: Tensor | float, shared_bytes: int = 0
+    ) -> None:
+        """Run on the tensors' device and PyTorch's current stream there, with no copies.
+
+        Args:
+            shared_bytes: The size of the kernel's ``extern __shared__`` array.
+        """
         if len(arguments) != len(self.parameters):
             raise KernelError(
                 f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}."
@@ -109,7 +143,7 @@ class Kernel:
         if blocks:
             self.verify(device)
             try:
-                self._run(device, blocks, threads, values)
+                self._run(device, int(blocks), int(threads), int(shared_bytes), values)
             except Exception as error:
                 raise KernelError(f"kernel {self.name} failed: {error}. {_WAY_OUT}") from error
 
@@ -121,7 +155,7 @@ class Kernel:
         try:
             with pytorch_only():
                 expected = self.example(device)
-            if not torch.allclose(self.example(device), expected, rtol=1e-4, atol=1e-6):
+            if not torch.allclose(self.example(device), expected, rtol=1e-4, atol=self.atol):
                 raise KernelError(
                     f"kernel {self.name} disagrees with its definition on {device}. {_WAY_OUT}"
                 )
@@ -133,9 +167,10 @@ class Kernel:
         # CuPy checks nothing, and would pass a Python float as a double.
         dtype, scalar = _TYPES[parameter.type]
         if not parameter.pointer:
-            if isinstance(value, float | int if dtype.is_floating_point else int):
-                with suppress(OverflowError):
-                    return scalar(value)
+            number: Any = value
+            if isinstance(number, Real if dtype.is_floating_point else Integral):
+                with suppress(OverflowError):  # A NumPy integer would wrap around in silence.
+                    return scalar(float(value) if dtype.is_floating_point else int(value))
             raise KernelError(f"{self.name}: {parameter.name} must fit a C {parameter.type}.")
         if not (isinstance(value, Tensor) and value.dtype == dtype and value.is_contiguous()):
             raise KernelError(f"{self.name}: {parameter.name} must be a contiguous {dtype} tensor.")
@@ -145,13 +180,20 @@ class Kernel:
     def _function(self) -> Any:
         import cupy
 
-        return cupy.RawKernel(self.source, self.name)
+        return cupy.RawKernel(self.source, self.name, options=("--std=c++17",))
 
     def _run(
-        self, device: torch.device, blocks: int, threads: int, values: tuple[np.generic, ...]
+        self,
+        device: torch.device,
+        blocks: int,
+        threads: int,
+        shared_bytes: int,
+        values: tuple[np.generic, ...],
     ) -> None:
         import cupy
 
         stream = torch.cuda.current_stream(device)
         with cupy.cuda.Device(device.index), cupy.cuda.Stream.from_external(stream):
-            self._function((blocks,), (threads,), values)
+            if shared_bytes > SHARED_BYTES:
+                self._function.max_dynamic_shared_size_bytes = most_shared_bytes(device)
+            self._function((blocks,), (threads,), values, shared_mem=shared_bytes)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,42 +14,60 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from gaittorch.ops import KERNELS
+from gaittorch.evaluation.diagnosis import KERNELS
 from gaittorch.runtime import kernels
+
+SHARED_BYTES = 227 << 10  # An H100's.
 
 
 @cache
-def _compiled(source, name, flags):
-    entry = f'extern "C" void run(unsigned b, unsigned t, void** a) {{ launch({name}, b, t, a); }}'
+def _compiled(sources, flags):
+    """One library of all the kernels, because the standard headers take most of the time."""
+    text = ""
+    for name, source in sources:
+        code = re.sub(
+            r"extern __shared__ (\w+) (\w+)\[\];", r"\1* \2 = (\1*)dynamic_shared;", source
+        )
+        text += f"""namespace {name}_file {{
+{code}
+extern "C" void run_{name}(int b, int t, int s, void** a) {{ launch({name}, b, t, s, a); }}
+}}
+"""
+        text += "".join(f"#undef {macro}\n" for macro in re.findall(r"#define (\w+)", source))
     header = Path(__file__).with_name("cuda.h")
     environment = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
     with tempfile.TemporaryDirectory() as folder:
-        command = ["g++", "-std=c++20", "-O1", "-g", "-shared", "-fPIC", "-pthread", *flags]
-        command += ["-include", header, "-x", "c++", "-", "-o", f"{folder}/kernel.so"]
-        subprocess.run(command, input=source + entry, text=True, check=True, env=environment)
-        return ctypes.CDLL(f"{folder}/kernel.so")
+        command = ["g++", "-std=c++20", "-g1", "-shared", "-fPIC", "-pthread", *flags]
+        command += ["-include", header, "-x", "c++", "-", "-o", f"{folder}/kernels.so"]
+        subprocess.run(command, input=text, text=True, check=True, env=environment)
+        return ctypes.CDLL(f"{folder}/kernels.so")
 
 
 def install(monkeypatch, flags=()):
     """Make CPU tensors take the kernel path. Returns the list of names launched, as it grows."""
     launched = []
+    sources = tuple((kernel.name, kernel.source) for kernel in KERNELS)
 
-    def raw_kernel(source, name):
-        def call(grid, block, values):
+    def raw_kernel(name):
+        def call(grid, block, values, shared_mem):
+            assert shared_mem <= call.max_dynamic_shared_size_bytes
             assert all(isinstance(value, np.generic) for value in values)
             launched.append(name)
             arrays = [np.array(value) for value in values]
             pointers = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
-            _compiled(source, name, flags).run(*grid, *block, pointers)
+            _compiled(sources, flags)[f"run_{name}"](*grid, *block, shared_mem, pointers)
 
+        call.max_dynamic_shared_size_bytes = 48 << 10
         return call
 
     cuda = SimpleNamespace(Device=nullcontext, Stream=SimpleNamespace(from_external=nullcontext))
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(RawKernel=raw_kernel, cuda=cuda))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: None)
+    properties = SimpleNamespace(shared_memory_per_block_optin=SHARED_BYTES)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: properties)
     monkeypatch.setattr(kernels, "_DEVICE_TYPE", "cpu")
     monkeypatch.setattr(kernels, "has_cupy", lambda: True)
     for kernel in KERNELS:
         monkeypatch.setattr(kernel, "_trusted", set())
-        monkeypatch.setitem(vars(kernel), "_function", raw_kernel(kernel.source, kernel.name))
+        monkeypatch.setitem(vars(kernel), "_function", raw_kernel(kernel.name))
     return launched

@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 
-from gaittorch.ops import KERNELS
+from gaittorch.evaluation.diagnosis import KERNELS
 from tests import host_cuda
 
 sanitizer, *fault = sys.argv[1:]
