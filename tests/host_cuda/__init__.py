@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -20,8 +21,7 @@ from gaittorch.runtime import kernels
 SHARED_BYTES = 227 << 10  # An H100's.
 
 
-@cache
-def _compiled(sources, flags):
+def _build(sources, folder, *flags):
     """One library of all the kernels, because the standard headers take most of the time."""
     text = ""
     for name, source in sources:
@@ -35,15 +35,19 @@ extern "C" void run_{name}(int b, int t, int s, void** a) {{ launch({name}, b, t
 """
         text += "".join(f"#undef {macro}\n" for macro in re.findall(r"#define (\w+)", source))
     header = Path(__file__).with_name("cuda.h")
-    environment = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
+    command = ["g++", "-std=c++20", "-g1", "-shared", "-fPIC", "-pthread", *flags]
+    command += ["-include", header, "-x", "c++", "-", "-o", f"{folder}/kernels.so"]
+    subprocess.run(command, input=text, text=True, check=True)
+    return f"{folder}/kernels.so"
+
+
+@cache
+def _compiled(sources):
     with tempfile.TemporaryDirectory() as folder:
-        command = ["g++", "-std=c++20", "-g1", "-shared", "-fPIC", "-pthread", *flags]
-        command += ["-include", header, "-x", "c++", "-", "-o", f"{folder}/kernels.so"]
-        subprocess.run(command, input=text, text=True, check=True, env=environment)
-        return ctypes.CDLL(f"{folder}/kernels.so")
+        return ctypes.CDLL(_build(sources, folder))
 
 
-def install(monkeypatch, flags=()):
+def install(monkeypatch):
     """Make CPU tensors take the kernel path. Returns the list of names launched, as it grows."""
     launched = []
     sources = tuple((kernel.name, kernel.source) for kernel in KERNELS)
@@ -55,7 +59,7 @@ def install(monkeypatch, flags=()):
             launched.append(name)
             arrays = [np.array(value) for value in values]
             pointers = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
-            _compiled(sources, flags)[f"run_{name}"](*grid, *block, shared_mem, pointers)
+            _compiled(sources)[f"run_{name}"](*grid, *block, shared_mem, pointers)
 
         call.max_dynamic_shared_size_bytes = 48 << 10
         return call
@@ -71,3 +75,38 @@ def install(monkeypatch, flags=()):
         monkeypatch.setattr(kernel, "_trusted", set())
         monkeypatch.setitem(vars(kernel), "_function", raw_kernel(kernel.name))
     return launched
+
+
+def record(monkeypatch):
+    """Returns a list, as it grows, of each launch and the bytes that it started from."""
+    launches, launch = [], kernels.Kernel.launch
+
+    def recording(kernel, blocks, threads, *arguments, shared_bytes=0):
+        values = [
+            (value.numpy(force=True).tobytes(), True)
+            if parameter.pointer
+            else (kernel._convert(parameter, value).tobytes(), False)
+            for parameter, value in zip(kernel.parameters, arguments, strict=True)
+        ]
+        launches.append((kernel.name, (blocks, threads, shared_bytes), values))
+        launch(kernel, blocks, threads, *arguments, shared_bytes=shared_bytes)
+
+    monkeypatch.setattr(kernels.Kernel, "launch", recording)
+    return launches
+
+
+def sanitized(sanitizer, sources, launches):
+    """Repeat recorded launches of these (name, source) pairs in a process under a sanitizer."""
+    library = f"-print-file-name=lib{sanitizer[0]}san.so"
+    preload = subprocess.check_output(["g++", library], text=True).strip()
+    options = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1"}
+    # The thread sanitizer needs address randomisation off on recent kernels.
+    command = ["setarch", "-R", "env", f"LD_PRELOAD={preload}", sys.executable, "-S"]
+    with tempfile.TemporaryDirectory() as folder:
+        built = _build(sources, folder, f"-fsanitize={sanitizer}")
+        return subprocess.run(
+            [*command, Path(__file__).with_name("replay.py"), built],
+            input=pickle.dumps(launches),
+            env=os.environ | options,
+            capture_output=True,
+        )
