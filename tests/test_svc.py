@@ -54,6 +54,12 @@ def test_any_class_sizes_match_libsvm(sizes, features, seed):
     np.testing.assert_allclose(ours.decision_function(Z), theirs.decision_function(Z), atol=1e-4)
 
 
+def test_common_class_sizes_solved_apart_match_libsvm(device):
+    X, y, Z = blobs([4] * 3 + [3] * 260 + [2] * 2 + [1], 12, probes=5)
+    ours, theirs = both(X, y, device, kernel="rbf", C=3)
+    np.testing.assert_allclose(ours.decision_function(Z), theirs.decision_function(Z), atol=1e-4)
+
+
 def test_float32_far_from_the_origin_matches_at_the_default_tolerance(device):
     X, y, Z = blobs([4] * 30, 2000, probes=400)
     X, Z = X + 100, Z + 100

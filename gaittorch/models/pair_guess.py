@@ -15,8 +15,11 @@ def first_guess(
     """A feasible beta for each problem, and the slope there. See ``pair_solver`` for the terms."""
     # Problems go along the last axis, so that each step of the elimination is one vector operation.
     rows, limits, signs = samples.T.contiguous(), bounds.T.abs().contiguous(), signs[:, None]
-    cells = rows[:, None] * len(gram) + rows
-    kernel = gram.view(-1).index_select(0, cells.flatten()).view(cells.shape)
+    kernel = gram.new_empty(len(rows), *rows.shape)
+    for k, row in enumerate(rows):  # Below the diagonal, each value would miss the cache.
+        cells = rows[k:].add(row, alpha=len(gram)).flatten()
+        torch.index_select(gram.view(-1), 0, cells, out=kernel[k, k:].view(-1))
+        kernel[k + 1 :, k] = kernel[k, k + 1 :]
 
     alpha = (_unbounded_solution(kernel, signs, limits.sign()) * signs).nan_to_num_(0, 0, 0)
     alpha = alpha.double().clamp_(min=0).mul_(limits.sign())
@@ -31,9 +34,7 @@ def first_guess(
     for row, weight in zip(kernel, beta, strict=True):
         pull.addcmul_(row, weight)
     better_than_zero = (beta * (signs - pull / 2)).sum(0) > 0
-    return (beta * better_than_zero).T.contiguous(), (
-        signs - pull * better_than_zero
-    ).T.contiguous()
+    return (beta * better_than_zero).T, (signs - pull * better_than_zero).T
 
 
 def _unbounded_solution(kernel: Tensor, signs: Tensor, real: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ and is solved when no beta that can rise has a slope above that of one that can 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
 
 import torch
@@ -28,6 +29,7 @@ _STEPS_BETWEEN_CHECKS = 4
 _BYTES_PER_VARIABLE = 128
 # A guess costs the cube of a problem's variables, and stepping about their square.
 _MOST_TO_GUESS = 40
+_CLASSES_FOR_OWN_GROUP = 256
 _MOST_WARPS = 4
 _VARIABLES_PER_LANE = 4
 _KERNEL_BYTES_PER_VARIABLE = 20
@@ -102,15 +104,18 @@ def solve_pairs(
 
 
 def _size_groups(sizes: Tensor) -> list[tuple[Tensor, int]]:
-    """Groups of classes, each with the size to pad them to. No class grows to twice its size."""
-    groups = []
-    remaining = sizes.argsort(descending=True, stable=True)
-    while len(remaining):
-        width = int(sizes[remaining[0]])
-        alike = int((2 * sizes[remaining] > width).sum())
-        groups.append((remaining[:alike].sort().values, width))
-        remaining = remaining[alike:]
-    return groups
+    """Groups of classes, each with the size to pad them to.
+
+    No class grows to twice its size, and a size that is common enough to fill tiles does not grow.
+    """
+    widths: list[int] = []
+    for size, count in sorted(Counter(sizes.tolist()).items(), reverse=True):
+        if not widths or 2 * size <= widths[-1] or count >= _CLASSES_FOR_OWN_GROUP:
+            widths.append(size)
+    return [
+        (((below < sizes) & (sizes <= width)).nonzero()[:, 0], width)
+        for width, below in pairwise([*widths, 0])
+    ]
 
 
 def _pair_tiles(rows: Tensor, columns: Tensor, pair_bytes: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -134,20 +139,25 @@ def _solve_tile(
 ) -> tuple[Tensor, Tensor]:
     """Fill in these pairs' ``alpha`` and ``bias``. Returns the most steps, and the unfinished."""
     gram, first_sample, sizes, costs, tolerance, most_steps = problem
-    # Each variable's place in its class. Those past the end pad the tile, and are held at 0.
-    place = torch.cat([torch.arange(width, device=gram.device) for width in widths])
-    side = (torch.arange(len(place), device=gram.device) >= widths[0]).long()
-    pair = torch.stack([first, second], 1)
-    own, rival = pair[:, side], pair[:, 1 - side]
-    real = place < sizes[own]
-    samples = first_sample[own] + place * real
-    signs = (1 - 2 * side).double()
-    bounds = costs[own] * real * signs
+    # Pairs go along the last axis, so that each operation on small problems is a vector operation.
+    samples = first.new_empty(sum(widths), len(first))
+    bounds = costs.new_empty(samples.shape)
+    signs = costs.new_ones(len(samples))
+    signs[widths[0] :] = -1
+    sides = (slice(widths[0]), first, second), (slice(widths[0], None), second, first)
+    for (side, own, _), width in zip(sides, widths, strict=True):
+        # Each variable's place in its class. Those past the end pad the tile, and are held at 0.
+        place = torch.arange(width, device=gram.device)[:, None]
+        last = sizes.index_select(0, own) - 1
+        torch.add(place.minimum(last), first_sample.index_select(0, own), out=samples[side])
+        torch.mul(costs.index_select(0, own), place <= last, out=bounds[side])
+    bounds *= signs[:, None]
 
-    beta, offset, steps, stopped = _solve(gram, samples, signs, bounds, tolerance, most_steps)
-    alpha.view(-1).index_add_(
-        0, (rival * len(gram) + samples).flatten(), beta.abs().flatten().to(alpha)
-    )
+    beta, offset, steps, stopped = _solve(gram, samples.T, signs, bounds.T, tolerance, most_steps)
+    weights = beta.T.to(alpha).abs()
+    for side, _, rival in sides:
+        cells = (samples[side] + rival * len(gram)).flatten()
+        alpha.view(-1).scatter_add_(0, cells, weights[side].flatten())
     bias[first, second], bias[second, first] = offset.to(bias), -offset.to(bias)
     return sizes.new_full((), steps), sizes.new_full((), stopped)
 
@@ -193,10 +203,15 @@ def _solve(
         beta, slope = first_guess(gram, samples, signs, bounds)
     else:
         beta, slope = torch.zeros_like(bounds), signs.expand_as(bounds).clone()
-    all_beta, all_slope = beta.clone(), slope.clone()
+    all_beta, all_slope = beta, slope
     lower, upper = bounds.clamp(max=0), bounds.clamp(min=0)
+    active = (_violation(slope, upper - beta, beta - lower) >= tolerance).nonzero()[:, 0]
+    if not len(active):
+        return beta, _bias(beta, slope, bounds), 0, 0
+    samples, lower, upper, beta, slope = (
+        state.index_select(0, active) for state in (samples, lower, upper, beta, slope)
+    )
     diagonal = gram.diagonal()[samples].double()
-    active = torch.arange(len(samples), device=gram.device)
 
     def kernel_row(index: Tensor) -> Tensor:
         return gram.take(samples.gather(1, index) * len(gram) + samples).double()
@@ -235,6 +250,11 @@ def _solve(
 def _masked(values: Tensor, room: Tensor) -> Tensor:
     """``values``, but far below any of them where ``room`` is 0. Much faster than ``where``."""
     return torch.add(values, room.sign().sub_(1), alpha=_FAR)
+
+
+def _violation(slope: Tensor, rise: Tensor, fall: Tensor) -> Tensor:
+    """How far the highest slope that can rise is above the lowest that can fall."""
+    return _masked(slope, rise).amax(1) + _masked(-slope, fall).amax(1)
 
 
 def _bias(beta: Tensor, slope: Tensor, bounds: Tensor) -> Tensor:

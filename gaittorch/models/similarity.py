@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gaittorch.ops.products import inner_products
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.memory import tile_bytes, tiles
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "precomputed")
+_LEAST_ROWS, _BEST_ROWS = 128, 512
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class Similarity:
         """The kernel of all samples with each other. Tiles below the diagonal are mirrored."""
         count = len(samples)
         gram = samples.new_empty(count, count)
-        for tile in tiles(count, count * samples.element_size(), samples.device, least=512):
+        # Four tiles take five eighths of the arithmetic of one, so cut even what would fit whole.
+        rows = max(-(-count // 4), _LEAST_ROWS)
+        row_bytes = max(count * samples.element_size(), tile_bytes(samples.device) // rows)
+        for tile in tiles(count, row_bytes, samples.device, least=min(rows, _BEST_ROWS)):
             block = self(samples[tile.start :], samples[tile])
             gram[tile, tile.start :] = block.T
             gram[tile.start :, tile] = block
