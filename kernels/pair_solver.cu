@@ -55,7 +55,7 @@ struct Pair {
     __device__ double upper(int v) const { return v < split ? first_cost : 0.0; }
 };
 
-extern "C" __global__ void pair_solver(
+extern "C" __global__ __launch_bounds__(4 * WARP, 6) void pair_solver(
     const float* __restrict__ gram,         // [samples][samples]
     const long long* __restrict__ starts,   // [classes]
     const long long* __restrict__ sizes,    // [classes]

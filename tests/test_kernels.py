@@ -17,7 +17,7 @@ from gaittorch.models.pair_solver import solve_pairs
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.patterns import KERNEL
 from gaittorch.runtime import files
-from gaittorch.runtime.kernels import Kernel, pytorch_only
+from gaittorch.runtime.kernels import Kernel, most_shared_bytes, pytorch_only
 from tests import host_cuda
 
 needs_compiler = pytest.mark.skipif(
@@ -214,6 +214,8 @@ def test_estimator_norms_match_their_definition(patterns, signals, target):
 )
 def test_adaptive_law_matches_its_definition(steps, signals, law, target):
     device, _ = target
+    if steps > 80 and most_shared_bytes(device) < 160 << 10:
+        pytest.skip("this GPU has too little shared memory")
     valid = torch.rand(2, steps, device=device) < 0.8
     valid[0], valid[1, steps // 2] = True, True
     regressors = (scattered(device, 2, steps, 200) - 0.4) * valid[..., None]
@@ -285,6 +287,13 @@ def test_no_kernel_runs_past_its_limits(target):
         OPERATIONS["adaptive_law"](gram, gram.new_ones(1, steps, signals))
     sizes = torch.tensor([2432, 1], device=device)
     solve_pairs(torch.eye(2433, device=device), sizes, sizes / 1, tolerance=1e-3, most_steps=1)
+    assert not launched
+
+
+def test_a_small_shared_memory_lowers_the_limit_on_steps(monkeypatch):
+    monkeypatch.setattr(host_cuda, "SHARED_BYTES", 64 << 10)
+    launched = host_cuda.install(monkeypatch)
+    OPERATIONS["adaptive_law"](torch.eye(81)[None], torch.ones(1, 81, 1))
     assert not launched
 
 

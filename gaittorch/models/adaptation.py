@@ -82,8 +82,9 @@ class AdaptiveLaw:
             columns, shared_bytes = _kernel_layout(steps)
             inputs = (part.contiguous() for part in (gram, changes, done, rate))
             scratch, alpha = gram.new_empty(patterns, steps, columns), gram.new_empty(changes.shape)
-            arguments = *inputs, scratch, alpha, steps, signals, self.replays, self.a, log_kept
-            KERNEL.launch(patterns, _WARPS * WARP, *arguments, shared_bytes=shared_bytes)
+            settings = steps, signals, self.replays, self.a, log_kept
+            tensors = *inputs, scratch, alpha
+            KERNEL.launch(patterns, _WARPS * WARP, *tensors, *settings, shared_bytes=shared_bytes)
             return alpha
 
         # Within a replay each error is linear in the earlier ones: a triangular system. Its

@@ -61,7 +61,8 @@ def has_cupy() -> bool:
 
 def most_shared_bytes(device: torch.device) -> int:
     """The shared memory that a block may have on this GPU."""
-    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    properties: Any = torch.cuda.get_device_properties(device)  # Its stubs lack this field.
+    return properties.shared_memory_per_block_optin
 
 
 def team_size(items: int, each: int, most: int) -> int:
