@@ -148,6 +148,15 @@ def test_orientation_histograms_match_their_definition(cell, bins, signed, targe
     torch.testing.assert_close(*paths, rtol=1e-4, atol=1e-7)
 
 
+def test_orientation_histograms_put_a_rounded_boundary_in_the_upper_bin(target):
+    device, _ = target
+    angles = torch.arange(24, device=device).view(1, 1, 24) * (torch.pi / 12) - 3e-6
+    vectors = angles.cos(), angles.sin()
+    job = partial(ops.orientation_histograms, *vectors, cell=1, bins=24, signed=True)
+    for result in both_paths(target, "orientation_histograms", job):
+        torch.testing.assert_close(result[0, 0], torch.eye(24, device=device))
+
+
 @pytest.mark.parametrize(
     ("sizes", "cost"), [([4, 3, 4, 4, 3, 4, 4], 10), ([1, 2, 9, 5], 0.3), ([44, 41], 1e-3)]
 )
