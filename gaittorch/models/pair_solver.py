@@ -8,15 +8,19 @@ LIBSVM's (Fan, Chen and Lin, 2005). Each problem is written in beta = y * alpha,
 and is solved when no beta that can rise has a slope above that of one that can fall.
 """
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gaittorch.models.pair_guess import first_guess
 from gaittorch.ops.segments import starts
+from gaittorch.runtime.kernels import SHARED_BYTES, WARP, Kernel, example_values, team_size
 from gaittorch.runtime.memory import tiles
 
 _LEAST_CURVATURE = 1e-12
@@ -25,6 +29,12 @@ _STEPS_BETWEEN_CHECKS = 4
 _BYTES_PER_VARIABLE = 128
 # A guess costs the cube of a problem's variables, and stepping about their square.
 _MOST_TO_GUESS = 40
+_CLASSES_FOR_OWN_GROUP = 256
+_MOST_WARPS = 4
+_VARIABLES_PER_LANE = 4
+_KERNEL_BYTES_PER_VARIABLE = 20
+_KERNEL_BYTES_PER_PAIR = 64
+_MOST_KERNEL_VARIABLES = SHARED_BYTES // (WARP * _KERNEL_BYTES_PER_VARIABLE) * WARP
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,15 @@ class PairSolution:
     unfinished: int
 
 
+class _Problem(NamedTuple):
+    gram: Tensor
+    first_sample: Tensor
+    sizes: Tensor
+    costs: Tensor
+    tolerance: float
+    most_steps: int
+
+
 def solve_pairs(
     gram: Tensor, sizes: Tensor, costs: Tensor, *, tolerance: float, most_steps: int
 ) -> PairSolution:
@@ -61,47 +80,110 @@ def solve_pairs(
     """
     classes = len(sizes)
     alpha, bias = gram.new_zeros(classes, len(gram)), gram.new_zeros(classes, classes)
-    first_sample = starts(sizes)
-    steps = unfinished = 0
-    for first, second, widths in _pair_tiles(sizes):
+    problem = _Problem(
+        gram.contiguous(),
+        starts(sizes),
+        sizes.contiguous(),
+        costs.double().contiguous(),
+        tolerance,
+        most_steps,
+    )
+    steps, unfinished = sizes.new_zeros(()), sizes.new_zeros(())
+    for (rows, tall), (columns, wide) in combinations_with_replacement(_size_groups(sizes), 2):
+        width = tall + wide
+        if width <= _MOST_KERNEL_VARIABLES and KERNEL.accepts(gram):
+            solve, pair_bytes = _launch, _KERNEL_BYTES_PER_PAIR
+        else:
+            solve = _solve_tile
+            pair_bytes = width * max(_BYTES_PER_VARIABLE, 16 * min(width, _MOST_TO_GUESS))
+        for first, second in _pair_tiles(rows, columns, pair_bytes):
+            taken, stopped = solve(problem, first, second, (tall, wide), alpha, bias)
+            steps.clamp_(min=taken)
+            unfinished += stopped
+    return PairSolution(alpha, bias, sizes, int(steps), int(unfinished))
+
+
+def _size_groups(sizes: Tensor) -> list[tuple[Tensor, int]]:
+    """Groups of classes, each with the size to pad them to.
+
+    No class grows to twice its size, and a size that is common enough to fill tiles does not grow.
+    """
+    widths: list[int] = []
+    for size, count in sorted(Counter(sizes.tolist()).items(), reverse=True):
+        if not widths or 2 * size <= widths[-1] or count >= _CLASSES_FOR_OWN_GROUP:
+            widths.append(size)
+    return [
+        (((below < sizes) & (sizes <= width)).nonzero()[:, 0], width)
+        for width, below in pairwise([*widths, 0])
+    ]
+
+
+def _pair_tiles(rows: Tensor, columns: Tensor, pair_bytes: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Within one group, each class meets those after it; across two, all of the other's."""
+    within = rows is columns
+    ends = (len(columns) - torch.arange(1, len(rows) + 1, device=rows.device) * within).cumsum(0)
+    count = math.comb(len(rows), 2) if within else len(rows) * len(columns)
+    for tile in tiles(count, pair_bytes, rows.device, least=64):
+        pair = torch.arange(tile.start, tile.stop, device=rows.device)
+        row = torch.searchsorted(ends, pair, right=True)
+        yield rows[row], columns[pair - ends[row] + len(columns)]
+
+
+def _solve_tile(
+    problem: _Problem,
+    first: Tensor,
+    second: Tensor,
+    widths: tuple[int, int],
+    alpha: Tensor,
+    bias: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Fill in these pairs' ``alpha`` and ``bias``. Returns the most steps, and the unfinished."""
+    gram, first_sample, sizes, costs, tolerance, most_steps = problem
+    # Pairs go along the last axis, so that each operation on small problems is a vector operation.
+    samples = first.new_empty(sum(widths), len(first))
+    bounds = costs.new_empty(samples.shape)
+    signs = costs.new_ones(len(samples))
+    signs[widths[0] :] = -1
+    sides = (slice(widths[0]), first, second), (slice(widths[0], None), second, first)
+    for (side, own, _), width in zip(sides, widths, strict=True):
         # Each variable's place in its class. Those past the end pad the tile, and are held at 0.
-        place = torch.cat([torch.arange(width, device=gram.device) for width in widths])
-        side = (torch.arange(len(place), device=gram.device) >= widths[0]).long()
-        pair = torch.stack([first, second], 1)
-        own, rival = pair[:, side], pair[:, 1 - side]
-        real = place < sizes[own]
-        samples = first_sample[own] + place * real
-        signs = (1 - 2 * side).double()
-        bounds = costs[own].double() * real * signs
+        place = torch.arange(width, device=gram.device)[:, None]
+        last = sizes.index_select(0, own) - 1
+        torch.add(place.minimum(last), first_sample.index_select(0, own), out=samples[side])
+        torch.mul(costs.index_select(0, own), place <= last, out=bounds[side])
+    bounds *= signs[:, None]
 
-        beta, offset, taken, stopped = _solve(gram, samples, signs, bounds, tolerance, most_steps)
-        alpha.view(-1).index_add_(
-            0, (rival * len(gram) + samples).flatten(), beta.abs().flatten().to(alpha)
-        )
-        bias[first, second], bias[second, first] = offset.to(bias), -offset.to(bias)
-        steps, unfinished = max(steps, taken), unfinished + stopped
-    return PairSolution(alpha, bias, sizes, steps, unfinished)
+    beta, offset, steps, stopped = _solve(gram, samples.T, signs, bounds.T, tolerance, most_steps)
+    weights = beta.T.to(alpha).abs()
+    for side, _, rival in sides:
+        cells = (samples[side] + rival * len(gram)).flatten()
+        alpha.view(-1).scatter_add_(0, cells, weights[side].flatten())
+    bias[first, second], bias[second, first] = offset.to(bias), -offset.to(bias)
+    return sizes.new_full((), steps), sizes.new_full((), stopped)
 
 
-def _pair_tiles(sizes: Tensor) -> Iterator[tuple[Tensor, Tensor, tuple[int, int]]]:
-    """Tiles of pairs, with the padded size of each side. No class grows to twice its size."""
-    groups = []
-    remaining = sizes.argsort(descending=True, stable=True)
-    while len(remaining):
-        width = int(sizes[remaining[0]])
-        alike = int((2 * sizes[remaining] > width).sum())
-        groups.append((remaining[:alike].sort().values, width))
-        remaining = remaining[alike:]
-    for (rows, row_width), (columns, column_width) in combinations_with_replacement(groups, 2):
-        # Within one group, each class meets those after it; across two, all of the other's.
-        skipped = torch.arange(1, len(rows) + 1, device=sizes.device) * (rows is columns)
-        ends = (len(columns) - skipped).cumsum(0)
-        width = row_width + column_width
-        pair_bytes = width * max(_BYTES_PER_VARIABLE, 16 * min(width, _MOST_TO_GUESS))
-        for tile in tiles(int(ends[-1]), pair_bytes, sizes.device, least=64):
-            pair = torch.arange(tile.start, tile.stop, device=sizes.device)
-            row = torch.searchsorted(ends, pair, right=True)
-            yield rows[row], columns[pair - ends[row] + len(columns)], (row_width, column_width)
+def _launch(
+    problem: _Problem,
+    first: Tensor,
+    second: Tensor,
+    widths: tuple[int, int],
+    alpha: Tensor,
+    bias: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """As :func:`_solve_tile`."""
+    team = team_size(sum(widths), _VARIABLES_PER_LANE, WARP)
+    slots = -(-sum(widths) // team)
+    warp_bytes = slots * WARP * _KERNEL_BYTES_PER_VARIABLE
+    warps = min(SHARED_BYTES // warp_bytes, _MOST_WARPS)
+    steps, stopped = torch.empty_like(first), torch.empty_like(first, dtype=torch.bool)
+    gram, first_sample, sizes, costs, tolerance, most_steps = problem
+    tensors = gram, first_sample, sizes, costs, first, second, alpha, bias, steps, stopped
+    settings = len(first), len(gram), len(sizes), team, slots, tolerance, most_steps
+    blocks = -(-len(first) * team // (warps * WARP))
+    KERNEL.launch(
+        blocks, warps * WARP, *tensors, *settings, _LEAST_CURVATURE, shared_bytes=warps * warp_bytes
+    )
+    return steps.max(), stopped.sum()
 
 
 def _solve(
@@ -121,10 +203,15 @@ def _solve(
         beta, slope = first_guess(gram, samples, signs, bounds)
     else:
         beta, slope = torch.zeros_like(bounds), signs.expand_as(bounds).clone()
-    all_beta, all_slope = beta.clone(), slope.clone()
+    all_beta, all_slope = beta, slope
     lower, upper = bounds.clamp(max=0), bounds.clamp(min=0)
+    active = (_violation(slope, upper - beta, beta - lower) >= tolerance).nonzero()[:, 0]
+    if not len(active):
+        return beta, _bias(beta, slope, bounds), 0, 0
+    samples, lower, upper, beta, slope = (
+        state.index_select(0, active) for state in (samples, lower, upper, beta, slope)
+    )
     diagonal = gram.diagonal()[samples].double()
-    active = torch.arange(len(samples), device=gram.device)
 
     def kernel_row(index: Tensor) -> Tensor:
         return gram.take(samples.gather(1, index) * len(gram) + samples).double()
@@ -165,6 +252,11 @@ def _masked(values: Tensor, room: Tensor) -> Tensor:
     return torch.add(values, room.sign().sub_(1), alpha=_FAR)
 
 
+def _violation(slope: Tensor, rise: Tensor, fall: Tensor) -> Tensor:
+    """How far the highest slope that can rise is above the lowest that can fall."""
+    return _masked(slope, rise).amax(1) + _masked(-slope, fall).amax(1)
+
+
 def _bias(beta: Tensor, slope: Tensor, bounds: Tensor) -> Tensor:
     """The mean slope of the free variables or, with none, the middle of what is allowed."""
     rise, fall = bounds.clamp(min=0) - beta, beta - bounds.clamp(max=0)
@@ -174,3 +266,16 @@ def _bias(beta: Tensor, slope: Tensor, bounds: Tensor) -> Tensor:
     free = rise.sign() * fall.sign()
     middle = (_masked(slope, rise).amax(1) - _masked(-slope, fall).amax(1)) / 2
     return torch.where(free.amax(1) > 0, (slope * free).sum(1) / free.sum(1), middle)
+
+
+def _example(device: torch.device) -> Tensor:
+    # The two paths take different steps. A heavy diagonal and a tight tolerance bring both to the
+    # one solution, in which some variables are at their bound and some are free.
+    noise = example_values(device, 11, 11)
+    gram = (noise + noise.T) / 4 + 2 * torch.eye(11, dtype=noise.dtype, device=device)
+    sizes = torch.tensor([4, 3, 4], device=device)
+    solution = solve_pairs(gram, sizes, noise.new_full((3,), 0.55), tolerance=1e-6, most_steps=999)
+    return torch.cat([solution.alpha, solution.bias], 1)
+
+
+KERNEL = Kernel("pair_solver", _example, atol=1e-4)
