@@ -1,11 +1,13 @@
 """Run every CUDA test and benchmark within eight minutes, and write them to one JSON file."""
 
 import argparse
+import json
 import os
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,20 +17,25 @@ import numpy as np
 import torch
 
 import gaittorch
+from eval import kernels
 from eval.measure import RESULTS, machine, race
-from gaittorch import ops
 from gaittorch.data import Store, write_synthetic
+from gaittorch.evaluation.diagnosis import KERNELS
 from gaittorch.methods import METHODS
 from gaittorch.runtime.devices import resolve_device
 from gaittorch.runtime.files import write_json
 from gaittorch.runtime.kernels import pytorch_only
 
 SAME_VIEW = "casia-b-same-view"
-TESTS_S, ALL_S = 200, 400  # A benchmark that starts before ALL_S has time left to end.
+TESTS_S, SANITIZER_S, ALL_S = (
+    200,
+    150,
+    400,
+)  # A benchmark that starts before ALL_S has time left to end.
 
 
-def cuda_tests() -> dict[str, Any]:
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--tb=short"]
+def cuda_tests(seconds: int, *selection: str, under: Sequence[str] = ()) -> dict[str, Any]:
+    command = [*under, sys.executable, "-m", "pytest", "-q", "-m", "cuda", "--tb=short", *selection]
     try:
         process = subprocess.run(
             command,
@@ -36,15 +43,26 @@ def cuda_tests() -> dict[str, Any]:
             env=os.environ | {"GAITTORCH_REQUIRE_CUDA": "1"},
             stdout=subprocess.PIPE,
             text=True,
-            timeout=TESTS_S,
+            timeout=seconds,
         )
     except subprocess.TimeoutExpired:
-        return {"passed": False, "summary": f"stopped after {TESTS_S} s"}
+        return {"passed": False, "summary": f"stopped after {seconds} s"}
     print(process.stdout)
     return {
         "passed": process.returncode == 0,
         "summary": process.stdout.strip().rpartition("\n")[2],
     }
+
+
+def sanitized(tool: str) -> dict[str, Any]:
+    """Every kernel's tests under compute-sanitizer, with each tensor in memory of its own."""
+    if not shutil.which("compute-sanitizer"):
+        return {"passed": None, "summary": "compute-sanitizer is not on the PATH"}
+    under = "env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", "--error-exitcode=1"
+    only_ours = [f"--kernel-name=kne={kernel.name}" for kernel in KERNELS]
+    return cuda_tests(
+        SANITIZER_S, "tests/test_kernels.py", under=[*under, f"--tool={tool}", *only_ours]
+    )
 
 
 def kernel_race(function: Callable[[], object]) -> dict[str, Any]:
@@ -66,26 +84,39 @@ def whole_method(store: Store, name: str, protocol: str, device: torch.device) -
 
 
 def benchmarks(store: Store, device: torch.device) -> Iterator[tuple[str, Callable[[], Any]]]:
-    images = torch.cat([ops.energy_image(b.masks, b.lengths) for b in store.batches(device)])
-    for regions in "rows", 10:
-        job = partial(ops.fuzzy_lbp, images, regions=regions)
-        yield f"fuzzy_lbp, {len(images)} images, regions {regions}", partial(kernel_race, job)
-    runs = [(name, SAME_VIEW) for name in METHODS]
+    """The figures that matter most come first, in case time runs out."""
+    for name, job in kernels.jobs(store, device):
+        yield name, partial(kernel_race, job)
+    runs = [(name, SAME_VIEW) for name in dict.fromkeys(["flbp-svm", "stps-svm", *METHODS])]
     if any(walk.subject > "074" for walk in store.walks):
-        runs.insert(0, ("fused", "casia-b-cross-view"))
+        runs.insert(2, ("fused", "casia-b-cross-view"))
     for name, protocol in runs:
         yield f"{name}, {protocol}", partial(whole_method, store, name, protocol, device)
+    yield "bench", lambda: gaittorch.bench(store, methods=[], device=device).to_dict()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", nargs="?", help="CASIA-B, best packed; synthetic data by default")
     parser.add_argument("--json", type=Path, default=RESULTS / "gpu.json")
+    parser.add_argument(
+        "--sanitize", action="store_true", help="only add compute-sanitizer's verdict"
+    )
     options = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("error: PyTorch sees no GPU, so nothing was measured.")
+    if options.sanitize:
+        record = json.loads(options.json.read_text()) if options.json.exists() else {}
+        verdicts = {tool: sanitized(tool) for tool in ("memcheck", "racecheck", "synccheck")}
+        write_json(options.json, record | {"sanitizer": verdicts})
+        sys.exit(not all(verdict["passed"] for verdict in verdicts.values()))
     deadline = time.monotonic() + ALL_S
-    record = {"machine": machine(), "tests": cuda_tests(), "benchmarks": {}, "out_of_time": []}
+    record = {
+        "machine": machine(),
+        "tests": cuda_tests(TESTS_S),
+        "benchmarks": {},
+        "out_of_time": [],
+    }
     with TemporaryDirectory() as folder:
         data = options.store or write_synthetic(folder, people=124, views=(36, 90), frames=80)
         store = gaittorch.load(data, cache=False)

@@ -1,7 +1,8 @@
-"""gaittorch against tuned peers on the CPU, with the same cores and input for all."""
+"""`gaittorch bench`, a very large SVM, video, and whole commands, on the CPU."""
 
-import shutil
+import json
 import sys
+import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -11,108 +12,130 @@ import numpy as np
 import torch
 
 import gaittorch
-from eval import baselines, stps_speed
-from eval.measure import OURS, markdown, race, run_command, run_parts
-from gaittorch.methods import create
-from gaittorch.models import SVC
+from eval.measure import OURS, duration, markdown, race, run_command, run_parts
+from gaittorch.data import Walker
 
-COPIES = 5
-
-
-def packing(data: Path) -> dict[str, Any]:
-    """Copies of CASIA-C under new subject numbers make start-up a small part of the time."""
-    with TemporaryDirectory() as scratch, baselines.process_pool(torch.get_num_threads()) as pool:
-        source = Path(scratch, "source")
-        for number, person in enumerate(sorted((data / "GaitDatasetC-silh").iterdir()) * COPIES):
-            shutil.copytree(person, source / f"{number:03d}")
-        seconds = race(
-            {
-                OURS: lambda: gaittorch.pack(source, mkdtemp(dir=scratch)),
-                "OpenCV process pool": lambda: baselines.opencv_pack(
-                    pool, source, Path(mkdtemp(dir=scratch))
-                ),
-            }
-        )
-        frames = sum(1 for _ in source.rglob("*.png"))
-    return {"job": f"`pack`, {frames:,} PNGs of 320x240", "seconds": seconds}
+SAMPLES, FEATURES, CLASSES, PROBES = 13_320, 512, 3_951, 4_000
+LIBSVM = "LIBSVM on a Gram matrix"
 
 
-def svm(data: Path) -> dict[str, Any]:
-    features = gaittorch.extract(data / "casia-b", "flbp-svm", views="090", device="cpu")
-    people = np.array([walk.subject for walk in features.walks])
-    gallery = np.array([w.condition == "nm" and w.take <= "04" for w in features.walks])
-    method: Any = create("flbp-svm")
-    method.fit(features.values[gallery], None)
-    X, y = method.embed(features.values).numpy(), people[gallery]
-    X, Z = X[gallery], X[~gallery]
-    contestants = {
-        OURS: lambda: SVC(kernel="linear", C=method.C, device="cpu").fit(X, y).predict(Z),
-        "scikit-learn `SVC`": partial(baselines.svm, X, y, Z, method.C, False),
-        "LIBSVM on a Gram matrix": partial(baselines.svm, X, y, Z, method.C, True),
-    }
-    ours, *peers = (predict() for predict in contestants.values())
+def bench(data: Path) -> dict[str, Any]:
+    return gaittorch.bench(data / "GaitDatasetC-silh", device="cpu").to_dict() | {"data": "CASIA-C"}
+
+
+def large_svm(data: Path) -> dict[str, Any]:
+    """Each side runs once, in a process of its own, so that its peak memory is its own."""
+    code = "import sys, eval.speed; eval.speed.run_svm(*sys.argv[1:])"
+    runs = {}
+    with TemporaryDirectory() as folder:
+        for side in OURS, LIBSVM:
+            usage = run_command(sys.executable, "-c", code, side, report := Path(folder, side))
+            runs[side] = json.loads(report.read_text()) | {"peak_gb": usage["peak_gb"]}
+    ours, theirs = (np.array(run.pop("predicted")) for run in runs.values())
+    return {"runs": runs, "agreement": float(np.mean(ours == theirs))}
+
+
+def run_svm(side: str, report: str) -> None:
+    from sklearn.svm import SVC
+
+    random = np.random.default_rng(0)
+    means = 0.3 * random.standard_normal((CLASSES, FEATURES), np.float32)
+    y, truth = np.arange(SAMPLES) % CLASSES, random.integers(CLASSES, size=PROBES)
+    X, Z = (means[k] + random.standard_normal((len(k), FEATURES), np.float32) for k in (y, truth))
+    model = gaittorch.models.SVC(kernel="linear", device="cpu") if side == OURS else None
+    start = time.perf_counter()
+    model = model.fit(X, y) if model else SVC(kernel="precomputed").fit(X @ X.T, y)
+    fitted = time.perf_counter()
+    predicted = model.predict(Z if side == OURS else Z @ X.T)
+    record = {"fit_s": fitted - start, "predict_s": time.perf_counter() - fitted}
+    record |= {"accuracy": 100 * np.mean(predicted == truth), "predicted": predicted.tolist()}
+    Path(report).write_text(json.dumps(record))
+
+
+def video(data: Path) -> dict[str, Any]:
+    """One clip, so only threads share the work. The walker is in view throughout."""
+    from tests.clips import write_video
+
+    passes = [
+        Walker.sample(1).render(frames=100, take=k, size=(240, 320), travel=True, grey=True)
+        for k in range(15)
+    ]
+    with TemporaryDirectory() as folder:
+        clip = write_video(Path(folder, "alice/walk.mp4"), torch.cat(passes).numpy())
+        seconds = race({OURS: lambda: gaittorch.pack(clip, mkdtemp(dir=folder))}, 3)
+    real_time = dict.fromkeys(seconds[OURS], 60.0)
     return {
-        "job": f"SVM fit on {len(X)} x {X.shape[1]:,} and predict {len(Z)}",
-        "seconds": race(contestants, 15),
-        "agreement": min(np.mean(ours == peer) for peer in peers),
+        "job": "Synthetic 320x240 H.264 to silhouettes",
+        "seconds": seconds | {"Real time": real_time},
     }
-
-
-def flbp_svm(data: Path) -> dict[str, Any]:
-    method: Any = create("flbp-svm")
-    with TemporaryDirectory() as folder, baselines.process_pool(torch.get_num_threads()) as pool:
-        gaittorch.pack(data / "casia-b", folder)
-        peer = partial(baselines.flbp_svm, pool, Path(folder), method.threshold, method.C)
-        ours = partial(gaittorch.evaluate, folder, "flbp-svm", "casia-b-same-view", device="cpu")
-        contestants = {
-            OURS: lambda: ours(cache=False).rank1,
-            "NumPy and scikit-learn": partial(peer, precomputed=False),
-            "NumPy and LIBSVM on a Gram matrix": partial(peer, precomputed=True),
-        }
-        return {
-            "job": "`flbp-svm` on all of CASIA-B, from a store",
-            "seconds": race(contestants),
-            "rank1": {name: run() for name, run in contestants.items()},
-        }
 
 
 def commands(data: Path) -> dict[str, Any]:
     run = partial(run_command, sys.executable, "-m", "gaittorch")
     with TemporaryDirectory() as store:
-        evaluate = "-m", "flbp-svm", "-p", "casia-b-same-view", "--no-cache", "--device", "cpu"
+        evaluate = partial(run, "evaluate", store, "-p", "casia-b-same-view", "--no-cache", "-m")
         return {
             "`--help`": run("--help"),
             "`demo`": run("demo", "--device", "cpu"),
             "`pack` CASIA-B's pickles": run("pack", data / "casia-b", store),
-            "`evaluate` that store, `flbp-svm`, same view": run("evaluate", store, *evaluate),
+            **{
+                f"`evaluate` that store, `{name}`, same view": evaluate(name, "--device", "cpu")
+                for name in ("flbp-svm", "stps-svm")
+            },
         }
 
 
 def races_table(record: dict[str, Any]) -> str:
-    def shown(time: dict[str, float]) -> str:
-        scale, unit = (1, "s") if time["median"] >= 1 else (1000, "ms")
-        median, least, most = (f"{scale * time[key]:.3g}" for key in ("median", "least", "most"))
-        return f"{median} {unit} ({least}-{most})"
-
     rows = [["Job", "Peer", "Peer's time", "Ours", "Speed-up"]]
     for part in record.values():
-        times = dict(part.get("seconds", {}))
+        times = {name: taken["median"] for name, taken in part.get("seconds", {}).items()}
         ours = times.pop(OURS, None)
-        for peer, time in times.items():
-            ratio = f"{time['median'] / ours['median']:.1f}x"
-            rows.append([part["job"], peer, shown(time), shown(ours), ratio])
+        for peer, taken in times.items():
+            rows.append(
+                [part["job"], peer, duration(taken), duration(ours), f"{taken / ours:.1f}x"]
+            )
     return markdown(rows, 2)
+
+
+def bench_table(record: dict[str, Any]) -> str:
+    """The largest batch at each size."""
+    sizes = [*dict.fromkeys(row["size"] for row in record["rows"])]
+    last = {(row["name"], row["size"]): row for row in record["rows"]}
+    rows = [["", *(f"{size}: {name}" for size in sizes for name in ("frames/s", "above floor"))]]
+    for name in dict.fromkeys(name for name, _ in last):
+        rows.append([f"`{name}`"])
+        for row in (last[name, size] for size in sizes):
+            above = f"{row['seconds'] / row['floor_s']:.1f}x" if row["floor_s"] else ""
+            rows[-1] += [f"{float(format(row['frames_per_s'], '.3g')):,.0f}", above]
+    speeds = record["bytes_per_s"] / 1e9, record["operations_per_s"] / 1e9
+    return "Copying ran at {:.0f} GB/s, and a matrix product at {:.0f} GFLOP/s.\n\n".format(
+        *speeds
+    ) + markdown(rows)
+
+
+def svm_table(record: dict[str, Any]) -> str:
+    totals = {side: run["fit_s"] + run["predict_s"] for side, run in record["runs"].items()}
+    rows = [["", "Fit", "Predict", "Peak memory", "Right"]]
+    for side, run in record["runs"].items():
+        times = duration(run["fit_s"]), duration(run["predict_s"])
+        rows.append([side, *times, f"{run['peak_gb']:.1f} GB", f"{run['accuracy']:.1f}%"])
+    return (
+        f"{markdown(rows)}\n\nThat is {totals[LIBSVM] / totals[OURS]:.0f}x in all, and "
+        f"{100 * record['agreement']:.2f}% of the predictions agree."
+    )
 
 
 def commands_table(record: dict[str, Any]) -> str:
     rows = [["Command", "Time, with start-up", "Peak memory"]]
-    for name, run in record.get("commands", {}).items():
+    for name, run in record.items():
         rows.append([name, f"{run['seconds']:.1f} s", f"{run['peak_gb']:.2f} GB"])
     return markdown(rows)
 
 
+TABLES = {"bench": bench_table, "large_svm": svm_table, "commands": commands_table}
+
 if __name__ == "__main__":
-    stps = stps_speed.video, stps_speed.motion, stps_speed.hog, stps_speed.stps_svm
-    parts = {part.__name__: part for part in (packing, svm, flbp_svm, *stps, commands)}
+    parts = {part.__name__: part for part in (bench, large_svm, video, commands)}
     results = run_parts("speed", __doc__, parts)
-    print(races_table(results), commands_table(results), sep="\n\n")
+    tables = [table(results[name]) for name, table in TABLES.items() if name in results]
+    print(*tables, races_table(results), sep="\n\n")

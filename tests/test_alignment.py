@@ -44,7 +44,8 @@ def test_alignment_matches_an_opencv_warp():
         matrix = np.array([[scale, 0, x], [0, scale, y]])
         flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
         expected = cv2.warpAffine(mask.astype(np.float32), matrix, (44, 64), flags=flags)
-        assert np.mean(hard[k].numpy() != (expected > 0.5)) < 0.004
+        # OpenCV rounds positions to a 32nd of a pixel, which tips a few on the outline.
+        assert np.mean(hard[k].numpy() != (expected > 0.5)) < 0.008
         assert np.abs(soft[k].numpy() - expected).mean() < 0.01
 
 

@@ -47,7 +47,9 @@ def test_the_demo_runs_every_method_and_leaves_nothing(run, cache):
 
 
 def test_doctor_says_which_path_runs(run):
-    assert "fuzzy_lbp   PyTorch path (not a CUDA device)" in run("doctor", "--device", "cpu")
+    assert "fuzzy_lbp PyTorch path (not a CUDA device)" in " ".join(
+        run("doctor", "--device", "cpu").split()
+    )
 
 
 def test_the_commands_agree_with_python(run, walkers, tmp_path):

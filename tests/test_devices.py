@@ -94,9 +94,24 @@ def test_a_gpu_repeats_itself_and_agrees_with_the_cpu_even_under_tf32(name, stor
     assert (first.predicted == cpu.predicted).mean() >= 0.97
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", METHODS)
+def test_feeding_and_extraction_never_make_the_host_wait(name, store):
+    data, method = gaittorch.load(store), create(name)
+    expected = method.extract(data.batch("cuda"))  # Also checks the kernels, which does wait.
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with gaittorch.memory_budget("4MB"):
+            found = [method.extract(batch) for batch in data.batches("cuda")]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(found) > 2
+    torch.testing.assert_close(torch.cat(found), expected, atol=1e-3, rtol=1e-3, equal_nan=True)
+
+
 def test_the_gpu_benchmarks_are_ready_to_run(store, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     jobs = dict(gpu.benchmarks(gaittorch.load(store, subjects="1-2"), torch.device("cpu")))
-    assert len(jobs) == len(METHODS) + 2
+    assert len(jobs) == len(METHODS) + 12
     assert jobs["fuzzy_lbp, 40 images, regions 10"]().keys() == {"kernel", "pytorch"}
     assert jobs["flbp-svm, casia-b-same-view"]()["agreement_with_cpu"] == 1

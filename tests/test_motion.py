@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eval.stps_speed import shifted_textures
+from eval.stages import shifted_textures
 from gaittorch import GaitError, ops
 from gaittorch.data import Walker
 

@@ -22,9 +22,8 @@ from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime import ranks
 from gaittorch.runtime.errors import check_choice
-from gaittorch.runtime.memory import tiles
 from gaittorch.runtime.progress import progress_bar
-from gaittorch.runtime.threads import threaded_map
+from gaittorch.runtime.threads import threaded_map, tiled
 
 _HEIGHT, _WIDTH, _BANDS = 64, 44, 16
 # Each band has a metric, and so has each group of bands, on their principal axes.
@@ -74,8 +73,8 @@ class Fused(ClassifierMethod):
         followed, rate = batch.successors(_LONGEST_INTERVAL_S)
 
         later = torch.arange(total, device=device) + followed
-        channels = rate.new_empty(total, _BANDS, _CHANNELS)
-        for tile in tiles(total, 40 * _HEIGHT * _WIDTH, device):
+
+        def described(tile: slice) -> Tensor:
             rows = torch.arange(tile.start, tile.stop + 1, device=device).clamp(max=total - 1)
             images = ops.smooth(masks.index_select(0, rows).float())
             change = images.diff(dim=0).mul_(rate[tile, None, None])
@@ -85,8 +84,9 @@ class Fused(ClassifierMethod):
                 bands.band_patterns(masks[tile], masks.index_select(0, later[tile]), _BANDS),
                 bands.band_flow(images[:-1], change, _BANDS),
             ]
-            channels[tile] = torch.cat(parts, 2)
+            return torch.cat(parts, 2)
 
+        channels = tiled(described, total, 40 * _HEIGHT * _WIDTH, device)
         spread = bands.leg_spread(masks)
         ahead = (spread.roll(-1) - spread) * rate
         references = torch.stack([spread, ahead + ahead.roll(1)], 1)

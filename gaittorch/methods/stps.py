@@ -19,7 +19,7 @@ from gaittorch.ops.filters import gradients, root
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import owners, segment_sum, starts
 from gaittorch.runtime.errors import DataError, InputError
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.threads import tiled
 
 _LONGEST_INTERVAL_S = 0.11
 
@@ -82,19 +82,18 @@ class MotionSpectra(ClassifierMethod):
         total, height, width = frames.shape
         usable, rate = batch.successors(_LONGEST_INTERVAL_S)
         rate = rate[:, None, None]
-        values = None
-        for tile in tiles(total, 22 * height * width, frames.device, least=32, multiple=32):
+
+        def described(tile: slice) -> Tensor:
             rows = torch.arange(tile.start, tile.stop + 1, device=frames.device).clamp(
                 max=total - 1
             )
             pictures, motion = ops.dynamic_images(
                 frames[rows], block=self.block, radius=self.radius
             )
-            part = function(pictures.mul_(rate[tile]), motion * rate[tile, ..., None])
-            values = part.new_empty(total, *part.shape[1:]) if values is None else values
-            values[tile] = part
-        assert values is not None
-        return values, usable
+            return function(pictures.mul_(rate[tile]), motion * rate[tile, ..., None])
+
+        sizes = {"least": 32, "multiple": 32}
+        return tiled(described, total, 22 * height * width, frames.device, **sizes), usable
 
 
 @dataclass

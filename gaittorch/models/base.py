@@ -45,9 +45,13 @@ class Model(BaseEstimator):
             tensor = validate_data(self, X, reset=reset, skip_check_array=True).detach()
         else:
             types = [np.float64, np.float32]
-            array = validate_data(self, X, reset=reset, dtype=types, ensure_all_finite=False)
+            # Converting an array that needs none would take longer than scoring one sample.
+            ready = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in types
+            array = validate_data(
+                self, X, reset=reset, skip_check_array=ready, dtype=types, ensure_all_finite=False
+            )
             tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
-        if not tensor.sum().isfinite() and not tensor.isfinite().all():
+        if not math.isfinite(tensor.sum()) and not tensor.isfinite().all():
             raise InputError("X contains NaN or infinity.")
         return tensor
 

@@ -58,18 +58,31 @@ class MLP(Classifier):
         # Drawn on the CPU, so that every device starts from the same weights.
         seed = self.random_state
         generator = None if seed is None else torch.Generator("cpu").manual_seed(seed)
+        bounds = [(6 / (before + after)) ** 0.5 for before, after in pairwise(self._sizes)]
+        inputs = _coordinates(samples) if 2 * len(samples) <= samples.shape[1] else samples
+        self._sizes[0] = inputs.shape[1]
         draws = [
-            (2 * torch.rand(after * (before + 1), generator=generator, device="cpu") - 1)
-            * (6 / (before + after)) ** 0.5
-            for before, after in pairwise(self._sizes)
+            (2 * torch.rand(after * (before + 1), generator=generator, device="cpu") - 1) * bound
+            for (before, after), bound in zip(pairwise(self._sizes), bounds, strict=True)
         ]
         self._weights = torch.cat(draws).to(samples).requires_grad_()
+        self._minimise(inputs.to(samples), codes)
+        self._weights = self._weights.detach()
+        if inputs is not samples:
+            first, _ = self._layers()[0]
+            mixture = torch.linalg.solve_triangular(inputs, first.double(), upper=False, left=False)
+            spread = (mixture @ samples.double()).to(samples)
+            self._weights = torch.cat([spread.flatten(), self._weights[first.numel() :]])
+            self._sizes[0] = samples.shape[1]
+        return self
+
+    def _minimise(self, samples: Tensor, codes: Tensor) -> None:
         optimiser = torch.optim.LBFGS(
             [self._weights], max_iter=self.max_iter, history_size=10, line_search_fn="strong_wolfe"
         )
 
         def objective() -> Tensor:
-            optimiser.zero_grad()
+            self._weights.grad = None
             penalty = sum(matrix.square().sum() for matrix, _ in self._layers()) * self.alpha / 2
             total = samples.new_zeros(())
             for tile in self._tiles(samples):
@@ -83,8 +96,6 @@ class MLP(Classifier):
             optimiser.step(objective)
             self.loss_ = float(objective())
         self.n_iter_ = optimiser.state[self._weights]["n_iter"]
-        self._weights = self._weights.detach()
-        return self
 
     def predict(self, X: Array) -> Array:
         return self._labels(self._scores(X).argmax(1), X)
@@ -115,3 +126,15 @@ class MLP(Classifier):
     def _scores(self, X: Array) -> Tensor:
         probes = self._input(X, "_weights")
         return torch.cat([self._logits(probes[tile]) for tile in self._tiles(probes)])
+
+
+def _coordinates(samples: Tensor) -> Tensor:
+    """The samples in an orthonormal basis of their span: a lower triangle, in float64.
+
+    Weights outside that span change no output and only add to the penalty. So with few samples,
+    the same objective can be minimised over far fewer numbers.
+    """
+    samples = samples.double()
+    gram = samples @ samples.T
+    gram.diagonal().add_(1e-10 * gram.diagonal().mean() + 1e-30)  # Samples may repeat.
+    return torch.linalg.cholesky(gram)

@@ -71,7 +71,8 @@ class PCA(TransformerMixin, Model):
 
         components = vectors.flip(1)[:, :kept].T
         if by_gram:
-            components = F.normalize(inner_products(components, centred.T), eps=1e-30)
+            columns = centred.T.to(samples.dtype, memory_format=torch.contiguous_format)
+            components = F.normalize(inner_products(components.to(samples), columns), eps=1e-30)
         signs = components.gather(1, components.abs().argmax(1, keepdim=True)).sign()
         noise = max(8 * torch.finfo(values.dtype).eps, (4 * torch.finfo(samples.dtype).eps) ** 2)
         real = values[:kept] > values[0] * noise

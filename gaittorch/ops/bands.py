@@ -14,7 +14,7 @@ from gaittorch.ops.orientations import orientation_histograms
 from gaittorch.ops.patterns import NEIGHBOURS, UNIFORM
 from gaittorch.ops.segments import owners, segment_sum, windows
 from gaittorch.ops.signals import row_reaches
-from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.devices import constant, full_precision
 
 
 def band_outlines(masks: Tensor, bands: int) -> Tensor:
@@ -66,7 +66,7 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
         totals = weights.new_zeros(count, bands, 1 << len(points))
         return totals.scatter_add_(2, codes.view(weights.shape).long(), weights).flatten(0, 1)
 
-    uniform = torch.tensor(UNIFORM, device="cpu").to(masks.device, non_blocking=True)
+    uniform = constant(UNIFORM, torch.int64, masks.device)
     parts = [
         counts([(0, tall * (y - 1), 2 * (x - 1)) for y, x in NEIGHBOURS]).index_select(1, uniform)
         for tall in (2, 5)

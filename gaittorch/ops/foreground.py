@@ -15,7 +15,7 @@ _LEAST_CHANGE = 8.0  # Grey levels. Compression alone gives less.
 _NOISE_MULTIPLE = 6.0  # Of the median change, which is two thirds of a standard deviation.
 _DARKEST_SHADOW = 0.55
 _SHARP_EDGE = 14.0  # Grey levels across three pixels.
-_SAMPLES = 3000
+_SAMPLES = 1000
 
 
 def estimate_background(frames: Tensor) -> Tensor:
@@ -102,7 +102,7 @@ def trim_ground(masks: Tensor, body: Geometry) -> Tensor:
 
 
 def _sampled(images: Tensor) -> Tensor:
-    step = max(int((images.shape[1] * images.shape[2] / _SAMPLES) ** 0.5), 1)
+    step = max(int((images.shape[1] * images.shape[2] / _SAMPLES) ** 0.5), 3)
     return images[:, ::step, ::step].flatten(1)
 
 
@@ -113,7 +113,7 @@ def _exposure(frames: Tensor, scene: Tensor) -> Tensor:
 
 def _changed(frames: Tensor, scene: Tensor) -> Tensor:
     """1 where ``frames`` shows something that ``scene`` does not, as uint8."""
-    frames, scene = smooth(levels(frames)), smooth(levels(scene))
+    frames, scene = (smooth(levels(images).detach()) for images in (frames, scene))
     frames /= _exposure(frames, scene)
     change = frames - scene
     noise = _sampled(change).abs().median(1).values[:, None, None]
@@ -133,9 +133,9 @@ def _changed(frames: Tensor, scene: Tensor) -> Tensor:
     return changed.mul_(_over(change.abs_(), limit)).sub_(shadow).clamp_(min=0).byte()
 
 
-def _over(values: Tensor, limit: Tensor | float) -> Tensor:
+def _over(values: Tensor, limit: Tensor) -> Tensor:
     """``values > limit`` as floats, which is several times faster than as bools."""
-    return (values - limit).sign_().clamp_(min=0)
+    return torch.gt(values, limit, out=torch.empty_like(values))
 
 
 def _cleaned(changed: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.frames import Frames, check_images, levels
+from gaittorch.runtime.devices import constant
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.kernels import SHARED_BYTES, WARP, Kernel, example_values
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.threads import tiled
 
 _MOST_RADIUS = 32
 _RIDGE = 1e-3
@@ -46,13 +47,19 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
             f"block must be from 2 to {min(height, width)} and radius from 0 to {_MOST_RADIUS}, "
             f"not {block} and {radius}."
         )
-    motion = levels(first[:0]).new_empty(count, height // block, width // block, 2)
-    _, warp_bytes = _window(block, radius)
-    if warp_bytes <= SHARED_BYTES and KERNEL.accepts(levels(first[:0]), levels(second[:0])):
-        _launch(levels(first), levels(second).to(motion), block, radius, out=motion)
+    like, (_, warp_bytes) = levels(first[:0]), _window(block, radius)
+    shape = height // block, width // block, 2
+    if not count:
+        return like.new_empty(0, *shape)
+
+    def launched(tile: slice) -> Tensor:
+        before, after = levels(first[tile]), levels(second[tile]).to(like)
+        motion = like.new_empty(len(before), *shape)
+        _launch(before, after, block, radius, out=motion)
         return motion
-    for tile in tiles(count, 22 * height * width, first.device, least=32, multiple=32):
-        pair = [levels(images[tile]).to(motion) for images in (first, second)]
+
+    def defined(tile: slice) -> Tensor:
+        pair = [levels(images[tile]).to(like) for images in (first, second)]
         low, spread = _grey_range(*pair)
         # With the images innermost, every step below is a full vector operation.
         before, after = (
@@ -60,8 +67,11 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
             for images in pair
         )
         whole = _match(before.detach(), after.detach(), block, radius)
-        motion[tile] = (whole + _taylor_step(before, after, whole, block)).permute(3, 1, 2, 0)
-    return motion
+        return (whole + _taylor_step(before, after, whole, block)).permute(3, 1, 2, 0).contiguous()
+
+    if warp_bytes <= SHARED_BYTES and KERNEL.accepts(like, levels(second[:0])):
+        return tiled(launched, count, 8 * height * width, first.device)
+    return tiled(defined, count, 22 * height * width, first.device, least=32, multiple=32)
 
 
 def _grey_range(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,7 +112,7 @@ def _match(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
     # A move's rank by length goes in the low digits of its cost, and so breaks ties.
     steps = range(-radius, radius + 1)
     moves = sorted(product(steps, steps), key=lambda move: move[0] ** 2 + move[1] ** 2)
-    table = torch.tensor(moves, dtype=key_type, device="cpu").to(first.device, non_blocking=True)
+    table = constant(moves, key_type, first.device)
     ranks = (table[:, 1] * side + table[:, 0]).argsort().view(side, side).to(key_type)
     gaps, least = first.new_empty(side, *first.shape), []
     for dy, rank in enumerate(ranks):

@@ -9,7 +9,7 @@ from gaittorch.ops.filters import gradients, length
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.kernels import SHARED_BYTES, Kernel, example_values, team_size
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.threads import tiled
 
 Cell = int | tuple[int, int]
 _EPSILON = 1e-5
@@ -92,16 +92,18 @@ def hog(
     check_choice("block_norm", block_norm, ("L1", "L1-sqrt", "L2", "L2-Hys"))
     count, height, width = images.shape
     block = (cells_per_block,) * 2 if isinstance(cells_per_block, int) else cells_per_block
-    parts = []
-    for tile in list(tiles(count, 40 * height * width, images.device)) or [slice(0)]:
+
+    def descriptors(tile: slice) -> Tensor:
         pixels = levels(images[tile])
         slopes = gradients(pixels.sqrt() if transform_sqrt else pixels)
         cells = orientation_histograms(*slopes, cell=pixels_per_cell, bins=orientations)
         if not (1 <= block[0] <= cells.shape[1] and 1 <= block[1] <= cells.shape[2]):
             raise InputError(f"a block of {block} cells does not fit in {height}x{width} pixels.")
         blocks = cells.unfold(1, block[0], 1).unfold(2, block[1], 1).movedim(3, 5)
-        parts.append(_normalised(blocks.flatten(3), block_norm).view(blocks.shape))
-    return torch.cat(parts).flatten(1 if feature_vector else 5)
+        return _normalised(blocks.flatten(3), block_norm).view(blocks.shape)
+
+    whole = tiled(descriptors, count, 40 * height * width, images.device)
+    return whole.flatten(1 if feature_vector else 5)
 
 
 def _normalised(blocks: Tensor, norm: str) -> Tensor:

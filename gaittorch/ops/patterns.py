@@ -8,10 +8,10 @@ from torch import Tensor
 
 from gaittorch.ops.frames import check_images, levels
 from gaittorch.ops.regions import Region, body_regions, region_pixels
-from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.devices import constant, full_precision
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.kernels import Kernel, example_values
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.threads import tiled
 
 Regions = int | str | Sequence[Region] | None
 
@@ -77,29 +77,34 @@ def _histograms(images: Tensor, regions: Regions, threshold: float, uniform: boo
     boxes = region_pixels(tuple(regions), height - 2, width - 2)
     codes = UNIFORM if uniform else _CODES
     if KERNEL.accepts(images):
-        table = _table(boxes, torch.int32, images.device)
+        table = constant(boxes, torch.int32, images.device)
         result = images.new_empty(count, len(boxes), len(_CODES))
         arguments = images.contiguous(), table, result, height, width, len(boxes), threshold
         KERNEL.launch(count * len(boxes), 64, *arguments)
-        return result[..., _table(codes, torch.int64, images.device)] if uniform else result
+        return result[..., constant(codes, torch.int64, images.device)] if uniform else result
 
-    result = images.new_empty(count, len(boxes), len(codes))
-    cells = _table([_CELL[code] for code in codes], torch.int64, images.device)
-    for numbers in _stacks(boxes):
-        top, left, rows, columns = boxes[numbers[0]]
-        strip = images[:, top : top + len(numbers) * rows + 2, left : left + columns + 2]
-        image_bytes = len(numbers) * (64 * rows * columns + len(_CODES)) * images.element_size()
-        places = _table(numbers, torch.int64, images.device)
-        for tile in tiles(count, image_bytes, images.device):
-            sums = _band_sums(strip[tile], len(numbers), threshold).index_select(1, cells)
-            shares = sums.div_(rows * columns).view(-1, len(numbers), len(codes))
-            result[tile].index_copy_(1, places, shares)
-    return result
+    stacks = _stacks(boxes)
+    order = sorted(range(len(boxes)), key=[n for numbers in stacks for n in numbers].__getitem__)
+    cells = constant([_CELL[code] for code in codes], torch.int64, images.device)
+    places = constant(order, torch.int64, images.device)
 
+    def shares(tile: slice) -> Tensor:
+        parts = []
+        for numbers in stacks:
+            top, left, rows, columns = boxes[numbers[0]]
+            bands = len(numbers)
+            strips = images[tile, top : top + bands * rows + 2, left : left + columns + 2]
+            sums = _fuzzy_sums(strips, bands, threshold) if threshold else _counts(strips, bands)
+            parts.append(
+                sums.index_select(1, cells).div_(rows * columns).view(-1, bands, len(codes))
+            )
+        return torch.cat(parts, 1).index_select(1, places) if len(parts) > 1 else parts[0]
 
-def _table(values: Sequence[object], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """A tensor made on a GPU itself would wait for all the work that is queued there."""
-    return torch.tensor(values, dtype=dtype, device="cpu").to(device, non_blocking=True)
+    largest = max(len(numbers) * math.prod(boxes[numbers[0]][2:]) for numbers in stacks)
+    values = (64 if threshold else 6) * largest + 2 * len(boxes) * len(_CODES)
+    if not count:
+        return images.new_empty(0, len(boxes), len(codes))
+    return tiled(shares, count, values * images.element_size(), images.device)
 
 
 def _stacks(boxes: list[tuple[int, int, int, int]]) -> list[list[int]]:
@@ -114,22 +119,36 @@ def _stacks(boxes: list[tuple[int, int, int, int]]) -> list[list[int]]:
     return stacks
 
 
+def _counts(strips: Tensor, bands: int) -> Tensor:
+    """How often each crisp code occurs in equal bands of each strip, shape (N * bands, 256)."""
+    strips = strips.detach()
+    centre = strips[:, 1:-1, 1:-1].contiguous()
+    (_, rows, columns), codes, bit = (
+        centre.shape,
+        torch.zeros_like(centre),
+        torch.empty_like(centre),
+    )
+    for place, (y, x) in enumerate(sorted(NEIGHBOURS)):
+        # A comparison that writes floats is several times faster than one that writes bools.
+        torch.ge(strips[:, y : y + rows, x : x + columns], centre, out=bit)
+        codes.add_(bit, alpha=1 << place)
+    index = codes.int().long().view(len(strips) * bands, -1)
+    counts = strips.new_zeros(len(index), len(_CODES))
+    return counts.scatter_add_(1, index, bit.fill_(1).view(index.shape))
+
+
 @full_precision()
-def _band_sums(strips: Tensor, bands: int, threshold: float) -> Tensor:
+def _fuzzy_sums(strips: Tensor, bands: int, threshold: float) -> Tensor:
     """The total weight of each code in equal bands of each strip, shape (N * bands, 256).
 
     A pixel's 256 weights are the outer product of the weights of its two half-codes, so a band's
     totals are one (16, pixels) by (pixels, 16) matrix product.
     """
     count, rows, columns = strips.shape[0], strips.shape[1] - 2, strips.shape[2] - 2
-    strips = strips / (2 * threshold) if threshold else strips
+    strips = strips / (2 * threshold)
     weights = strips.new_empty(3, 3, 2, count, rows, columns)
     one = weights[:, :, 1].copy_(strips.unfold(1, rows, 1).unfold(2, columns, 1).movedim(0, 2))
-    centre = strips[:, 1:-1, 1:-1]
-    if threshold:
-        one.sub_(centre - 0.5).clamp_(0, 1)
-    else:
-        one.sub_(centre).sign_().add_(1).clamp_(0, 1)
+    one.sub_(strips[:, 1:-1, 1:-1] - 0.5).clamp_(0, 1)
     weights[:, :, 0].fill_(1).sub_(one)
     # The four neighbours before the centre and the four after it each make a half-code.
     weights = weights.view(9, 2, -1).unfold(0, 4, 5).permute(0, 3, 1, 2)

@@ -1,7 +1,7 @@
 """Choosing a device, and keeping float32 arithmetic the same on all of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -39,6 +39,11 @@ def device_name(device: torch.device) -> str:
 def is_asynchronous(device: torch.device) -> bool:
     """Whether the device runs behind the program, so that reading a value from it stalls both."""
     return device.type != "cpu"
+
+
+def constant(values: Sequence[object], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """A small table. One made on a GPU itself would wait for all the work that is queued there."""
+    return torch.tensor(values, dtype=dtype, device="cpu").to(device, non_blocking=True)
 
 
 def synchronize(device: torch.device) -> None:

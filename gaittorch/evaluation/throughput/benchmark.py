@@ -120,10 +120,17 @@ class _Run:
 
     def stages(self, names: Sequence[str], store: Store, batches: Sequence[int]) -> None:
         for count in batches if names else ():
-            chosen = store.take(index % len(store) for index in range(count))
             height, width = store.preparation.size
-            size = _BYTES_A_PIXEL * height * width * sum(walk.frames for walk in chosen.walks)
+            size = (
+                _BYTES_A_PIXEL
+                * height
+                * width
+                * count
+                * sum(w.frames for w in store.walks)
+                // len(store)
+            )
             require(size, f"a batch of {count:,} sequences of {height}x{width}", self.device)
+            chosen = store.take(index % len(store) for index in range(count))
             sample = Sample(chosen, self.device)
             for name in names:
                 try:
