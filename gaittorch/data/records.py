@@ -9,9 +9,11 @@ from functools import lru_cache
 from gaittorch.runtime.errors import InputError
 
 UNREADABLE = "unreadable file"
+_SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,17}))?)?")
+_SHORT_SPAN = 256
 
 Names = str | Iterable[str | int] | None
-"""Subjects or views: a list, or text such as ``001-074,080``. ``None`` means all."""
+"""Subjects or views: a list, or text such as ``001-074,080`` or ``1-9/2``. ``None`` means all."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Record:
     """One walk seen by one camera. Labels that the data does not have are empty.
 
     Attributes:
-        path: The folder of frames, pickle or video, relative to the data's root.
+        path: The folder of frames, pickle or video, relative to the data's root. A range of a
+            folder's frames follows it, as in ``Seq00/0000024:12-45``.
         background: Likewise, a picture or clip of a video's empty scene.
     """
 
@@ -133,18 +136,34 @@ def natural_key(text: str) -> tuple[str, ...]:
     return tuple(part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", text))
 
 
+def _parts(names: str | Iterable[str | int]) -> list[str]:
+    return [str(part).strip() for part in (names.split(",") if isinstance(names, str) else names)]
+
+
+def _span(part: str) -> range:
+    """The numbers that ``7``, ``001-074`` or, in steps of two, ``1-9/2`` stands for."""
+    if not (match := _SPAN.fullmatch(part)):
+        return range(0)
+    return range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
+
+
+def count_names(names: str) -> int:
+    """How many subjects or views ``names`` asks for, if none is named twice."""
+    return sum(len(_span(part)) or 1 for part in set(_parts(names)) - {""})
+
+
 def name_filter(names: Names) -> Callable[[str], bool]:
     """A test for being among ``names``. Numbers match whatever their leading zeros."""
     if names is None:
         return lambda name: True
-    parts = names.split(",") if isinstance(names, str) else map(str, names)
-    exact = {part.strip() for part in parts}
-    spans = []
-    for part in exact:
-        first, _, last = part.partition("-")
-        if is_number(first) and is_number(last or first):
-            spans.append(range(int(first), int(last or first) + 1))
-    return lambda name: name in exact or (is_number(name) and any(int(name) in s for s in spans))
+    exact = set(_parts(names))
+    # Short spans are spelled out, so that a list of thousands costs one look-up a name.
+    numbers = {number for span in map(_span, exact) if len(span) <= _SHORT_SPAN for number in span}
+    spans = [span for span in map(_span, exact) if len(span) > _SHORT_SPAN]
+    return lambda name: (
+        name in exact
+        or (is_number(name) and (int(name) in numbers or any(int(name) in s for s in spans)))
+    )
 
 
 def select(records: list[Record] | list[Walk], subjects: Names, views: Names) -> list[int]:
@@ -153,16 +172,23 @@ def select(records: list[Record] | list[Walk], subjects: Names, views: Names) ->
     for field, names in ("subject", subjects), ("view", views):
         if names is None:
             continue
-        parts = names.split(",") if isinstance(names, str) else [str(name) for name in names]
+        parts = _parts(names)
         present = {getattr(records[index], field) for index in chosen}
+        numbers = {int(name) for name in present if is_number(name)}
         for part in parts or [""]:
-            if not any(map(name_filter([part]), present)):
+            if part not in present and not _meets(_span(part), numbers):
                 raise InputError(
                     f"no {field} matches {part!r}. The data has: {spans_of(present) or 'none'}."
                 )
         wanted = set(filter(name_filter(parts), present))
         chosen = [index for index in chosen if getattr(records[index], field) in wanted]
     return chosen
+
+
+def _meets(span: range, numbers: set[int]) -> bool:
+    if len(span) < len(numbers):
+        return not numbers.isdisjoint(span)
+    return any(number in span for number in numbers)
 
 
 def spans_of(names: Iterable[str], most: int = 12) -> str:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gaittorch.data import Walk
-from gaittorch.data.records import name_filter, natural_key, spans_of
-from gaittorch.evaluation.protocols import Protocol
+from gaittorch.data.records import count_names, name_filter, natural_key, spans_of
+from gaittorch.evaluation.protocols import PROTOCOLS, Protocol
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import digest
 
@@ -64,14 +65,21 @@ class Splits:
         if trains:
             trainers = self._among(protocol.train_subjects, "trains", everyone=False)
         else:
-            trainers = np.array([*map(name_filter(protocol.train_subjects or ()), self.subject)])
-        tested = self._among(protocol.test_subjects, "tests", everyone=True) & ~trainers
+            trainers = _named(self.subject, protocol.train_subjects or "")
+        tested = self._among(protocol.test_subjects, "tests", everyone=True)
+        if protocol.test_subjects and (both := set(self.subject[tested & trainers].tolist())):
+            self.notes.append(f"Subjects {spans_of(both)} train, and so are not tested.")
+        tested &= ~trainers
         self._check(tested, names)
         self.needed = np.flatnonzero(
             (trainers & trains) | (tested & (takes_part | (protocol.folds > 1)))
         )
         self.folds: list[tuple[Indices | None, Indices]] = []
-        people = sorted(set(self.subject[tested]), key=natural_key)
+        people = sorted(set(self.subject[tested].tolist()), key=natural_key)
+        if len(people) < protocol.folds:
+            raise DataError(
+                f"{protocol.name} has {protocol.folds} folds for {len(people)} people. Use fewer."
+            )
         if protocol.open_set:
             self._enrollable &= np.isin(self.subject, people[::2])
         for fold in range(protocol.folds):
@@ -83,7 +91,7 @@ class Splits:
 
     def rounds(self, test: Indices) -> Iterator[Round]:
         """The rounds over one fold's test walks."""
-        for view in sorted(set(self.view[test]), key=natural_key):
+        for view in sorted(set(self.view[test].tolist()), key=natural_key):
             own = test[self.view[test] == view]
             if self.protocol.division == "leave-one-out":
                 yield from self._each_left_out(view, own)
@@ -93,7 +101,7 @@ class Splits:
             else:
                 asked = test if self.protocol.across == "view" else own
                 asked = asked[self.probe_set[asked] != ""]
-                for label in sorted(set(self.label[own]), key=natural_key):
+                for label in sorted(set(self.label[own].tolist()), key=natural_key):
                     gallery = own[self._enrollable[own] & (self.label[own] == label)]
                     crossing = self.protocol.across and not self.protocol.diagonal
                     yield Round(
@@ -103,8 +111,8 @@ class Splits:
     def _each_left_out(self, view: str, own: Indices) -> Iterator[Round]:
         """Another camera's record of the probe is left out with it; another pass is not."""
         walks = [self._walks[index] for index in own]
-        recording = np.array([digest(walk.recording) for walk in walks])
-        path = np.array([walk.path for walk in walks])
+        recording = np.unique([digest(walk.recording) for walk in walks], return_inverse=True)[1]
+        path = np.unique([walk.path for walk in walks], return_inverse=True)[1]
         for place, probe in enumerate(own):
             simultaneous = (recording == recording[place]) & (path != path[place])
             yield Round(view, own[~simultaneous & (own != probe)], own[place : place + 1])
@@ -126,14 +134,13 @@ class Splits:
             return np.full(len(self.subject), everyone)
         present = set(self.subject.tolist())
         found = list(filter(name_filter(subjects), present))
-        wanted = f"{self.protocol.name} {verb} on subjects {subjects}"
+        wanted = f"{self.protocol.name} {verb} on subjects {spans_of(subjects.split(','))}"
         if len(found) < 2 * self.protocol.folds:
             raise DataError(
                 f"{wanted}, but the data holds only {spans_of(present)}. Use a protocol that "
                 "needs no separate people, such as casia-b-same-view or holdout."
             )
-        first, _, last = subjects.partition("-")
-        if (first + last).isdigit() and last and len(found) <= int(last) - int(first):
+        if len(found) < count_names(subjects):
             self.notes.append(f"{wanted}, but the data holds only {spans_of(found)} of them.")
         return np.isin(self.subject, found)
 
@@ -157,6 +164,11 @@ class Splits:
                 )
         if lacking := [name for name in protocol.probes if name not in present]:
             self.notes.append(f"The data has no probes of the set {', '.join(lacking)}.")
+        if protocol is not PROTOCOLS.get(protocol.name):  # A user's pattern may hold a slip.
+            listed = chain(protocol.gallery, *protocol.probes.values())
+            distinct = list(set(names))
+            if idle := [one for one in listed if not _matching(distinct, [one]).any()]:
+                self.notes.append(f"No walk matches {spans_of(idle)}.")
         if protocol.across and not protocol.diagonal and len(set(self.label[tested])) < 2:
             raise DataError(
                 f"{protocol.name} compares different {protocol.across}s, but the data has "
@@ -167,7 +179,7 @@ class Splits:
 def training_walks(protocol: Protocol, walks: list[Walk]) -> Indices:
     """What a model for this protocol may train on: its training people, or else its gallery."""
     if protocol.train_subjects:
-        chosen = np.array([*map(name_filter(protocol.train_subjects), (w.subject for w in walks))])
+        chosen = _named(np.array([walk.subject for walk in walks]), protocol.train_subjects)
     elif protocol.division == "walks" and protocol.folds == 1 and not protocol.across:
         chosen = _matching([walk.walk for walk in walks], protocol.gallery)
     else:
@@ -177,6 +189,12 @@ def training_walks(protocol: Protocol, walks: list[Walk]) -> Indices:
     return np.flatnonzero(chosen)
 
 
+def _named(subjects: NDArray[np.str_], names: str) -> NDArray[np.bool]:
+    return np.isin(subjects, list(filter(name_filter(names), set(subjects.tolist()))))
+
+
 def _matching(names: list[str], patterns: Iterable[str]) -> NDArray[np.bool]:
-    matches = {name for name in set(names) for pattern in patterns if fnmatchcase(name, pattern)}
+    """Case makes no difference, as conditions are lower-cased when they are read."""
+    lower = [pattern.lower() for pattern in patterns]
+    matches = {name for name in set(names) if any(fnmatchcase(name.lower(), p) for p in lower)}
     return np.array([name in matches for name in names])
