@@ -1,7 +1,10 @@
 """From files to batches: layouts, readers, the store, the cache, and synthetic walkers."""
 
 from gaittorch.data.batches import Batch
-from gaittorch.data.packing import Data, load, pack
+from gaittorch.data.dataset import WalkDataset
+from gaittorch.data.exporting import export
+from gaittorch.data.loading import Data, load
+from gaittorch.data.packing import pack
 from gaittorch.data.preparation import Preparation
 from gaittorch.data.records import Skip, Walk
 from gaittorch.data.store import Store
@@ -15,7 +18,9 @@ __all__ = [
     "Skip",
     "Store",
     "Walk",
+    "WalkDataset",
     "Walker",
+    "export",
     "load",
     "pack",
     "write_synthetic",

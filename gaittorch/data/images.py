@@ -10,12 +10,12 @@ from kornia_rs.io import decode_image_png_u8
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from gaittorch.data.limits import check_pixels
 from gaittorch.runtime.errors import DataError
 
 IMAGE_SUFFIXES = frozenset(
     (".png", ".jpg", ".jpeg", ".bmp", ".pbm", ".pgm", ".ppm", ".tif", ".tiff", ".webp", ".gif")
 )
-MOST_PIXELS = 40_000_000  # An 8K frame has 33 million.
 
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP", "GIF")
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
@@ -34,7 +34,7 @@ def decode(data: bytes) -> NDArray[Any]:
     try:
         if data.startswith(_PNG_START):
             width, height = struct.unpack_from(">II", data, 16)
-            _check_size(height, width)
+            check_pixels(height, width)
             # kornia-rs is ten times faster than Pillow, but misreads every other kind of PNG.
             if data[24:26] == _GREY_8_BIT:
                 return decode_image_png_u8(data, (height, width), "mono")[:, :, 0]
@@ -52,7 +52,7 @@ def _decode_any(data: bytes) -> NDArray[Any]:
         warnings.catch_warnings(action="ignore"),
         Image.open(io.BytesIO(data), formats=_FORMATS) as image,
     ):
-        _check_size(image.height, image.width)
+        check_pixels(image.height, image.width)
         if image.format != "JPEG" and getattr(image, "is_animated", False):
             raise DataError("holds several frames; save each as a file of its own")
         if image.mode.startswith(("I", "F")):
@@ -62,11 +62,6 @@ def _decode_any(data: bytes) -> NDArray[Any]:
             if alpha.min() < alpha.max() or not alpha.max():
                 return alpha
         return np.asarray(image.convert("L"))
-
-
-def _check_size(height: int, width: int) -> None:
-    if height * width > MOST_PIXELS:
-        raise DataError(f"{width}x{height} pixels is over the limit of {MOST_PIXELS:,}")
 
 
 class Foreground(NamedTuple):

@@ -6,45 +6,69 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from gaittorch.data.images import IMAGE_SUFFIXES, suffix
+from gaittorch.data.filenames import (
+    EXPORT_MARK,
+    SYNTHETIC_MARK,
+    is_archive,
+    is_image,
+    is_pickle,
+    is_video,
+)
+from gaittorch.data.id_lists import cut_into_views
+from gaittorch.data.images import suffix
 from gaittorch.data.manifest import read_manifest
 from gaittorch.data.records import Record, Skip, counted, natural_key
-from gaittorch.data.sources import PICKLE_SUFFIXES, is_clutter, is_video
+from gaittorch.data.scanning import Place, Tree, marks_above, scan
 from gaittorch.runtime.errors import DataError, check_choice
 
-SYNTHETIC_MARK = "SYNTHETIC.txt"
+__all__ = ["ENERGY_LAYOUTS", "FRAME_RATES", "LAYOUTS", "SYNTHETIC_MARK", "Listing", "discover"]
 
 _WALK = r"(?P<condition>[^/]*?)[-_]?(?P<take>\d*)"
 _CASIA_B = r"(?P<subject>\d{3})/(?P<condition>nm|bg|cl)-(?P<take>\d\d)/(?P<view>\d{3})"
+_MVLP_VIEW = r"(?P<view>0(00|15|30|45|60|75|90)|1(80|95)|2(10|25|40|55|70))-(?P<take>0[01])"
 
-# Each pattern matches the end of the path of a folder of frames, a pickle or a video. The first
-# to match claims it. The condition "bkgrd" marks the empty scene of a subject and view.
+# The folders whose images are each a walk, and the names of those images.
+_ENERGY_IMAGES = {
+    "casia-b-gei": (
+        r"(?P<subject>\d{3})/(?P<condition>nm|bg|cl)-(?P<take>\d\d)",
+        r"\d{3}-\w\w-\d\d-(?P<view>0(00|18|36|54|72|90)|1(08|26|44|62|80))\.\w+",
+    ),
+    "ou-mvlp-gei": (_MVLP_VIEW, r"(?P<subject>\d{5})\.\w+"),
+}
+ENERGY_LAYOUTS = tuple(_ENERGY_IMAGES)
+
+# Each pattern matches the end of the path of a folder of frames, or of a file that is a walk. The
+# first to match claims it. The condition "bkgrd" marks the empty scene of a subject and view.
 PATTERNS = {
     "casia-b": _CASIA_B,
     "casia-c": r"(?P<subject>\d{3})/(?P<condition>f[nsqb])(?P<take>\d\d)",
     "casia-a": r"(?P<subject>[^/]+)/(?P<view>00|45|90)_(?P<take>[1-4])",
     "ou-treadmill-a": r"(?P<subject>\d{5})/(?P<take>gallery|probe)_(?P<condition>\d+km)",
+    "ou-lp": r"Seq\d\d/(?P<subject>\d{7})",
+    "ou-mvlp": r"Silhouette_(?P<view>\d{3})-(?P<take>\d\d)/(?P<subject>\d{5})",
     "mobo": r"(?P<subject>\d{5})/(?P<condition>slowWalk|fastWalk|incline|ball)/(?P<view>vr\d\d_\d)",
     "casia-b-video": r"(?P<subject>\d{3})-(?P<condition>nm|bg|cl|bkgrd)(-(?P<take>\d\d))?"
     r"-(?P<view>\d{3})\.avi",
     "casia-c-video": r"\d\d(?P<subject>\d{3})(?P<condition>f[nsqb])(?P<take>\d\d)\.avi",
     "kth": r"person(?P<subject>\d\d)_walking_(?P<condition>d\d)(_uncomp)?\.avi",
     "opengait": rf"(?P<subject>[^/]+)/{_WALK}/(?P<view>[^/]+)/(?P=view)\.pkl",
+    **{name: "/".join(parts) for name, parts in _ENERGY_IMAGES.items()},
 }
 FRAME_RATES = {
     "casia-a": 25.0,
     "casia-b": 25.0,
     "casia-c": 25.0,
     "ou-treadmill-a": 60.0,
+    "ou-lp": 30.0,
+    "ou-mvlp": 25.0,
     "mobo": 30.0,
 }
 LAYOUTS = (*PATTERNS, "folders", "manifest")
 
 _ADVICE = (
-    "Expected person/walk.mp4, person/walk/0001.png, a CASIA or OpenGait tree, a CSV manifest, "
-    "or a store (see docs/data.md)."
+    "Expected person/walk.mp4, person/walk/0001.png, a CASIA, OU-ISIR or OpenGait tree, a zip or "
+    "tar of those, a CSV manifest, or a store (see docs/data.md)."
 )
-_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".rar", ".7z")
 _SPLIT_NAMES = (
     "train",
     "training",
@@ -60,30 +84,24 @@ _SPLIT_NAMES = (
 
 @dataclass(frozen=True)
 class Listing:
-    """The records under a root, before any file is opened.
+    """The records under a root, before any frame is decoded.
 
     Attributes:
-        files: The number of files of each record's path, as a measure of its work.
+        root: The folder that the records' paths start from.
+        places: Where the files of each record's path are.
     """
 
     source: Path
+    root: Path
     layout: str
     records: list[Record]
-    files: dict[str, int]
+    places: dict[str, Place]
     skips: list[Skip]
-
-    @property
-    def root(self) -> Path:
-        """The folder that the records' paths start from."""
-        return self.source.parent if self.source.is_file() else self.source
-
-    @property
-    def synthetic(self) -> bool:
-        return any((folder / SYNTHETIC_MARK).exists() for folder in (self.root, *self.root.parents))
+    synthetic: bool
 
 
-def discover(data: Path, layout: str | None = None) -> Listing:
-    """List the records of a folder or a manifest."""
+def discover(data: Path, layout: str | None = None, workers: int | None = None) -> Listing:
+    """List the records of a folder, an archive or a manifest."""
     if layout is not None:
         check_choice("layout", layout, LAYOUTS)
     if not data.exists():
@@ -92,21 +110,33 @@ def discover(data: Path, layout: str | None = None) -> Listing:
     data = Path(os.path.abspath(data))
     if layout == "manifest" or (data.is_file() and suffix(data.name) in (".csv", ".tsv", ".txt")):
         records, skips = read_manifest(data)
-        return Listing(data, "manifest", _in_order(records), {}, skips)
-    if not (data.is_dir() or _is_walk_file(data.name)):
+        places = {record.path: Place(record.path) for record in records}
+        tree = Tree(data.parent, places, marks_above(data.parent), skips)
+        return _listing(data, "manifest", records, tree)
+    single = is_image(data.name) and any(
+        _ending(PATTERNS[name]).search(data.as_posix()) for name in ENERGY_LAYOUTS
+    )
+    if not (
+        data.is_dir() or single or any(it(data.name) for it in (is_pickle, is_video, is_archive))
+    ):
         raise DataError(f"{data} is not a folder, a video, a pickle or a manifest. {_ADVICE}")
 
-    files, skips = _scan(data) if data.is_dir() else ({data.name: 1}, [])
-    if not files:
-        found = f" It has {skips[0].path}: {skips[0].reason}." if skips else ""
+    tree = scan(data, workers)
+    if not tree.places:
+        found = f" It has {tree.skips[0].path}: {tree.skips[0].reason}." if tree.skips else ""
         raise DataError(f"{data} holds no videos, silhouette images or pickles.{found} {_ADVICE}")
-    layout, records = _recognise(data if data.is_dir() else data.parent, list(files), layout)
+    if not single:
+        _list_energy_images(tree, layout)
+    paths = sorted(tree.places)
+    layout, records = _recognise(tree.root, paths, layout)
     if not records:
-        raise DataError(f"nothing in {data} fits the {layout} layout; it has {next(iter(files))}.")
-    skips += [
+        raise DataError(f"nothing in {data} fits the {layout} layout; it has {paths[0]}.")
+    tree.skips.extend(
         Skip("stray path", path, f"does not fit the {layout} layout")
-        for path in sorted(files.keys() - {record.path for record in records})
-    ]
+        for path in sorted(tree.places.keys() - {record.path for record in records})
+    )
+    if layout == "ou-lp":
+        records = cut_into_views(records, tree)
     _check_distinct(records)
     scenes = {(r.subject, r.view): r.path for r in records if r.condition == "bkgrd"}
     records = [
@@ -114,59 +144,48 @@ def discover(data: Path, layout: str | None = None) -> Listing:
         for record in records
         if record.condition != "bkgrd"
     ]
-    return Listing(data, layout, _in_order(records), files, skips)
+    return _listing(data, layout, records, tree)
 
 
-def _is_walk_file(name: str) -> bool:
-    return suffix(name) in PICKLE_SUFFIXES or is_video(name)
+def _listing(data: Path, layout: str, records: list[Record], tree: Tree) -> Listing:
+    marks = [tree.root / path for path in tree.notes]
+    if exports := {mark.parent for mark in marks if mark.name == EXPORT_MARK}:
+        for path in filter(is_pickle, tree.places):
+            aligned = not exports.isdisjoint((tree.root / path).parents)
+            tree.places[path] = tree.places[path]._replace(aligned=aligned)
+    synthetic = any(mark.name == SYNTHETIC_MARK for mark in marks)
+    return Listing(data, tree.root, layout, _in_order(records), tree.places, tree.skips, synthetic)
 
 
-def _scan(root: Path) -> tuple[dict[str, int], list[Skip]]:
-    """Every video, pickle and folder of images, with its number of files."""
-    files: dict[str, int] = {}
-    skips: list[Skip] = []
+def _ending(pattern: str) -> re.Pattern[str]:
+    return re.compile(f"/{pattern}$", re.IGNORECASE)
 
-    def visit(folder: str, relative: str, above: frozenset[tuple[int, int]]) -> None:
-        try:
-            status = os.stat(folder)
-            if (identity := (status.st_dev, status.st_ino)) in above:
-                return  # A link back up the tree.
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            skips.append(Skip("unreadable folder", relative or ".", error.strerror or ""))
-            return
-        images = 0
-        for entry in entries:
-            if is_clutter(entry.name):
-                continue
-            ending = suffix(entry.name)
-            if ending in IMAGE_SUFFIXES:
-                images += 1
-            elif entry.is_dir():
-                visit(entry.path, f"{relative}{entry.name}/", above | {identity})
-            elif _is_walk_file(entry.name):
-                files[relative + entry.name] = 1
-            elif entry.is_symlink() and not Path(entry.path).exists():
-                skips.append(Skip("broken link", relative + entry.name, "its target is missing"))
-            elif ending in _ARCHIVES:
-                skips.append(Skip("archive", relative + entry.name, "unpack it first"))
-        if images:
-            files[relative.rstrip("/") or "."] = images
 
-    visit(str(root), "", frozenset())
-    return dict(sorted(files.items())), sorted(skips, key=lambda skip: skip.path)
+def _whole(root: str, path: str) -> str:
+    return root if path == "." else f"{root}/{path}"
+
+
+def _list_energy_images(tree: Tree, layout: str | None) -> None:
+    """Replace each folder of energy images with its files."""
+    root = tree.root.as_posix()
+    for name, (folder, image) in _ENERGY_IMAGES.items():
+        fits = _ending(folder).search
+        for path in [p for p in tree.places if layout in (None, name) and fits(_whole(root, p))]:
+            images = tree.images(path)
+            named = sum(bool(_ending(image).search(f"/{file}")) for file in images)
+            if 2 * named > len(images):
+                del tree.places[path]
+                tree.places.update(images)
 
 
 def _recognise(root: Path, paths: list[str], layout: str | None) -> tuple[str, list[Record]]:
     patterns = {
-        name: re.compile(f"/{pattern}$", re.IGNORECASE)
-        for name, pattern in PATTERNS.items()
-        if layout in (None, name)
+        name: _ending(pattern) for name, pattern in PATTERNS.items() if layout in (None, name)
     }
     claimed = defaultdict(list)
     above = root.as_posix()
     for path in paths:
-        whole = above if path == "." else f"{above}/{path}"
+        whole = _whole(above, path)
         for name, pattern in patterns.items():
             if match := pattern.search(whole):
                 labels = match.groupdict("")

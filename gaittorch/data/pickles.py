@@ -2,13 +2,18 @@
 
 import io
 import pickle
+import pickletools
 import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gaittorch.data.limits import check_frames, check_pixels
 from gaittorch.runtime.errors import DataError
+
+_MOST_STEPS = 500  # An array takes under 100, whatever its size.
+_HASHED = {"EMPTY_DICT": "dict", "DICT": "dict", "EMPTY_SET": "set", "FROZENSET": "set"}
 
 
 class _Described:
@@ -30,13 +35,28 @@ class _ArrayUnpickler(pickle.Unpickler):
             # A new class each time, since a pickle can set attributes on what it is given.
             return type(name, (_Described,), {})
         if (module, name) == ("_codecs", "encode"):  # How protocols 0 to 2 spell bytes.
-            return lambda text, encoding: text.encode("latin1")
-        raise DataError(f"holds {module}.{name}, but only a NumPy array is allowed")
+            return lambda text, encoding: text
+        raise DataError(f"holds {module[:80]}.{name[:80]}, but only a NumPy array is allowed")
+
+
+def _check_steps(data: bytes) -> None:
+    """Refuse the few bytes that can make an unpickler fill the memory or hash for ever.
+
+    Going through the steps also proves that no length is more than the file holds.
+    """
+    for count, (step, argument, _) in enumerate(pickletools.genops(data)):
+        if step.name in _HASHED:
+            raise DataError(f"holds a {_HASHED[step.name]}, but only a NumPy array is allowed")
+        if count > _MOST_STEPS:
+            raise DataError("holds many objects, but only one NumPy array of numbers is allowed")
+        if step.name.endswith("PUT") and (argument or 0) > _MOST_STEPS:
+            raise ValueError(f"it numbers an object {argument}")
 
 
 def load_frames(data: bytes) -> NDArray[Any]:
     """The array of shape (T, H, W) in a pickle from NumPy 1 or 2."""
     try:
+        _check_steps(data)
         found = _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()
         if not isinstance(found, _Described):
             raise DataError(f"holds a {type(found).__name__}, but only a NumPy array is allowed")
@@ -56,7 +76,9 @@ def load_frames(data: bytes) -> NDArray[Any]:
     except DataError:
         raise
     except Exception as error:  # The pickle module documents no bound on what it raises.
-        raise DataError(f"a damaged pickle ({error or type(error).__name__})") from error
+        raise DataError(f"a damaged pickle ({str(error)[:200] or type(error).__name__})") from error
     if frames.ndim != 3 or min(frames.shape[1:]) < 8:
         raise DataError(f"holds an array of shape {frames.shape}, not (frames, height, width)")
+    check_frames(len(frames))
+    check_pixels(*frames.shape[1:])
     return frames

@@ -36,12 +36,15 @@ class Preparation:
         background: What video is compared with. ``auto`` is the empty scene if the data has one,
             or else ``estimate``: the median of nearby frames. ``neighbours`` is the frames just
             before and after. Anything else is the path of a picture or clip of the empty scene.
+        energy: The source has only an energy image of each walk, which is stored as one soft
+            frame. The layout decides this.
     """
 
     size: tuple[int, int] = (64, 44)
     soft: bool = False
     fps: float = 25.0
     background: str = "auto"
+    energy: bool = False
 
     def __post_init__(self) -> None:
         size: Any = self.size
@@ -55,8 +58,11 @@ class Preparation:
             raise InputError(f"fps must be above 0, not {self.fps}.")
         object.__setattr__(self, "size", tuple(size))
         object.__setattr__(self, "fps", float(self.fps))
+        object.__setattr__(self, "soft", self.soft or self.energy)
 
     def __str__(self) -> str:
+        if self.energy:
+            return f"{self.size[0]}x{self.size[1]}, energy images"
         return f"{self.size[0]}x{self.size[1]}{', soft edges' * self.soft}, {self.fps:g} fps" + (
             f", background {self.background}" * (self.background != "auto")
         )

@@ -1,25 +1,30 @@
-"""The frames of one record, in order, whether they are image files or a pickle."""
+"""The frames of one record, in order, from image files or a pickle, on disk or in an archive."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gaittorch.data.images import IMAGE_SUFFIXES, decode, suffix
+from gaittorch.data.archives import Member, opened
+from gaittorch.data.filenames import is_clutter, is_image, is_note, is_pickle, is_video
+from gaittorch.data.images import decode
+from gaittorch.data.limits import MOST_FILE_BYTES, check_file, check_frames
 from gaittorch.data.pickles import load_frames
 from gaittorch.data.records import UNREADABLE, Skip
-from gaittorch.data.video import VIDEO_SUFFIXES
+from gaittorch.data.scanning import Place, images_in
 from gaittorch.runtime.errors import DataError
+from gaittorch.runtime.files import digest
+from gaittorch.runtime.memory import format_bytes
 
-PICKLE_SUFFIXES = (".pkl", ".pickle")
+__all__ = ["Chunk", "Source", "in_reading_order", "is_clutter", "is_video", "stamp"]
 
-_CLUTTER = frozenset(("__MACOSX", "@eaDir", "$RECYCLE.BIN"))
-_CHUNK_BYTES = 8 << 20
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+# Without O_NONBLOCK, a pipe with an image's name would wait for ever.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _ENERGY_IMAGE = re.compile(r"\d{3}-(nm|bg|cl)-\d\d-\d{3}\.png")
 _DIGITS = re.compile(r"[0-9]{1,18}")
 
@@ -27,63 +32,87 @@ Chunk = tuple[list[int], NDArray[Any]]
 """Frame numbers, and the images of one size and type that they belong to."""
 
 
-def is_video(path: str) -> bool:
-    return suffix(path) in VIDEO_SUFFIXES
-
-
-def is_clutter(name: str) -> bool:
-    """Hidden files, and what operating systems and file servers leave in folders."""
-    return name[0] == "." or name in _CLUTTER
-
-
 class Source:
     """A record's files.
 
     Attributes:
+        aligned: Whether the frames are to be taken as they are.
         stamp: Changes whenever a file is added, removed, renamed or written to.
         skips: The files that ``chunks`` could not use.
     """
 
-    def __init__(self, root: Path, path: str) -> None:
-        self._location, self._path = root / path, path
-        self._is_pickle = suffix(path) in PICKLE_SUFFIXES
-        whole = self._is_pickle or is_video(path)
+    def __init__(self, root: Path, path: str, place: Place, chunk_bytes: int) -> None:
+        self._path, self._place, self._chunk_bytes = path, place, chunk_bytes
         self._problem = ""
-        self._names: list[str] = []
+        self._files: dict[str, str] = {}
+        self._held: dict[int, bytes] | None = None
+        self.aligned = place.aligned
         self.skips: list[Skip] = []
-        try:
-            if not whole:
-                self._names = sorted(
-                    name
-                    for name in os.listdir(self._location)
-                    if suffix(name) in IMAGE_SUFFIXES and not is_clutter(name)
-                )
-        except OSError as error:
-            self._problem = error.strerror or str(error)
-        folder = str(self._location)
-        files = [folder] if whole else [f"{folder}/{name}" for name in self._names]
-        self.stamp = self._names, [stamp(file) for file in files]
+        if place.members:
+            members = sorted(place.members.by_name().items())
+            states: list[Any] = [(name, member.size, member.checksum) for name, member in members]
+            offsets = [member.offset for _, member in members]
+            self._extent = min(offsets), max(offsets), sum(member.size for _, member in members)
+        else:
+            location = str(root / place.path)
+            try:
+                if any(
+                    kind(Path(location).name) for kind in (is_pickle, is_video, is_image, is_note)
+                ):
+                    self._files = {"": location}
+                else:
+                    self._files = {name: f"{location}/{name}" for name in images_in(location)}
+            except OSError as error:
+                self._problem = error.strerror or str(error)
+            states = [(name, stamp(file)) for name, file in self._files.items()]
+        self.stamp = digest(states, self.aligned)
 
     def chunks(self) -> Iterator[Chunk]:
         """The frames, a few megabytes at a time. Raises ``DataError`` if there are none."""
+        if is_image(self._path):
+            raise DataError("is one image; give the folder that holds the walk's frames")
+        if is_pickle(self._path):
+            yield from self._pickled()
+        else:
+            with self._opened() as (names, read):
+                yield from self._decoded(names, read)
+
+    def content(self) -> bytes:
+        """The bytes of a record that is one file."""
+        with self._opened() as (names, read):
+            return read(names[0])
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[list[str], Callable[[str], bytes]]]:
+        """The names of the files, and a function that reads one."""
         if self._problem:
             raise DataError(self._problem)
-        return self._pickled() if self._is_pickle else self._decoded()
+        if not self._place.members:
+            yield list(self._files), lambda name: _read(self._files[name])
+            return
+        members, held = self._place.members.by_name(), self._held
+        if held is not None:
+            yield sorted(members), lambda name: held[members[name].offset]
+            return
+        with opened(self._place.members.archive) as read:
+            yield sorted(members), lambda name: read(members[name])
 
     def _pickled(self) -> Iterator[Chunk]:
-        frames = load_frames(_read(str(self._location)))
-        step = max(1, _CHUNK_BYTES // (frames[:1].nbytes or 1))
+        frames = load_frames(self.content())
+        step = max(1, self._chunk_bytes // (frames[:1].nbytes or 1))
         for start in range(0, len(frames), step):
             part = frames[start : start + step]
             yield list(range(start + 1, start + 1 + len(part))), part
 
-    def _decoded(self) -> Iterator[Chunk]:
+    def _decoded(self, names: list[str], read: Callable[[str], bytes]) -> Iterator[Chunk]:
         numbers: list[int] = []
         images: NDArray[Any] = np.empty(0)
-        folder, files = str(self._location), self._numbered()
+        check_frames(len(names))
+        wanted = self._place.frames
+        files = [file for file in self._numbered(names) if wanted is None or file[0] in wanted]
         for number, name in files:
             try:
-                image = decode(_read(f"{folder}/{name}"))
+                image = decode(read(name))
             except DataError as error:
                 self.skips.append(Skip(UNREADABLE, f"{self._path}/{name}", str(error)))
                 continue
@@ -91,22 +120,22 @@ class Source:
             if not fits or len(numbers) == len(images):
                 if numbers:
                     yield numbers, images[: len(numbers)]
-                room = min(len(files), _CHUNK_BYTES // image.nbytes + 1)
+                room = min(len(files), max(1, self._chunk_bytes // image.nbytes))
                 numbers, images = [], np.empty((room, *image.shape), image.dtype)
             images[len(numbers)] = image
             numbers.append(number)
         if numbers:
             yield numbers, images[: len(numbers)]
 
-    def _numbered(self) -> list[tuple[int, str]]:
+    def _numbered(self, files: list[str]) -> list[tuple[int, str]]:
         """Each file with its frame number: the last number in the names that tells them apart."""
-        fields = {name: _DIGITS.findall(name) for name in self._names}
+        fields = {name: _DIGITS.findall(name) for name in files}
         for name in [name for name, found in fields.items() if not found]:
             self.skips.append(Skip("stray path", f"{self._path}/{name}", "has no frame number"))
             del fields[name]
         if not fields:
             raise DataError("holds no numbered images")
-        if _ENERGY_IMAGE.fullmatch(self._names[0]):
+        if _ENERGY_IMAGE.fullmatch(files[0]):
             raise DataError("holds an energy image for each view, and not the frames of a walk")
         names = sorted(fields, key=len)  # Of "7.png" and "7 - Copy.png", the first is the frame.
         numbered: dict[int, str] = {}
@@ -122,6 +151,56 @@ class Source:
                 raise DataError(reason)
             self.skips.append(Skip("stray path", f"{self._path}/{name}", reason))
         return sorted(numbered.items())
+
+
+def in_reading_order(sources: list[Source]) -> Iterator[int]:
+    """The index of each source, when it is ready to be read.
+
+    Sources in a compressed tar must all be in the same one, which is read forward, once.
+    """
+    members = sources[0]._place.members if sources else None
+    if not (members and members.sequential):
+        yield from range(len(sources))
+        return
+    with ExitStack() as stack:
+        read = None
+        for run in _interleaved(sources):
+            held: dict[int, bytes] = {}
+            problem = ""
+            try:
+                read = read or stack.enter_context(opened(members.archive))
+                for member in _members_of([sources[index] for index in run]):
+                    held[member.offset] = read(member)
+            except DataError as error:
+                problem = str(error)
+            for index in run:
+                sources[index]._held, sources[index]._problem = held, problem
+                yield index
+                sources[index]._held = None
+
+
+def _interleaved(sources: list[Source]) -> list[list[int]]:
+    """Runs of sources whose files are mixed in the archive. Most are one source each."""
+    runs: list[list[int]] = []
+    end = -1
+    for index in sorted(range(len(sources)), key=lambda index: sources[index]._extent):
+        first, last, _ = sources[index]._extent
+        if first > end:
+            runs.append([])
+        runs[-1].append(index)
+        end = max(end, last)
+    return runs
+
+
+def _members_of(sources: list[Source]) -> list[Member]:
+    if (size := sum(source._extent[2] for source in sources)) > MOST_FILE_BYTES:
+        raise DataError(
+            f"reading it from a compressed tar would hold {format_bytes(size)} at once, over the "
+            f"limit of {format_bytes(MOST_FILE_BYTES)}; unpack the archive first"
+        )
+    tables = filter(None, (source._place.members for source in sources))
+    members = {member for table in tables for member in table.by_name().values()}
+    return sorted(members, key=lambda member: member.offset)
 
 
 def stamp(file: str) -> tuple[int, int, int] | None:
@@ -140,6 +219,8 @@ def _read(file: str) -> bytes:
         try:
             parts = [os.read(handle, 1 << 16)]
             while parts[-1]:
+                if len(parts) > 1:
+                    check_file(max(os.fstat(handle).st_size, sum(map(len, parts))))
                 parts.append(os.read(handle, 1 << 16 if len(parts) == 1 else 1 << 22))
             return b"".join(parts)
         finally:

@@ -18,11 +18,11 @@ from gaittorch.data.preparation import (
 )
 from gaittorch.data.records import UNREADABLE, Record, Skip, Walk, counted
 from gaittorch.data.sources import Chunk, Source
-from gaittorch.ops import locate_body
+from gaittorch.ops import Geometry, locate_body
 from gaittorch.runtime.errors import DataError
 
 LEAST_FRAMES = 5
-_LEAST_BODY_HEIGHT = 8
+LEAST_BODY_HEIGHT = 8
 _LONGEST_FRAME_STEP = 10
 
 
@@ -30,7 +30,7 @@ def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared
     """Align a record's frames. Whatever is wrong with them comes back as skips, never an error."""
     failed = Walk(**vars(record)), how.blank()
     try:
-        parts = [_planes(chunk, how) for chunk in source.chunks()]
+        parts = [_planes(chunk, how, source.aligned) for chunk in source.chunks()]
     except DataError as error:
         return Prepared(*failed, [*source.skips, Skip(UNREADABLE, record.path, str(error))])
     skips, kept = list(source.skips), 0
@@ -54,19 +54,26 @@ def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared
     return finished(record, rows_of(planes, usable), how)._replace(skips=skips)
 
 
-def _planes(chunk: Chunk, how: Preparation) -> Planes:
+def _planes(chunk: Chunk, how: Preparation, as_they_are: bool) -> Planes:
     numbers, images = chunk
     found = foreground(images, soft=how.soft)
     masks = torch.from_numpy(found.masks)
     smooth = {} if found.levels is None else {"soft": torch.from_numpy(found.levels)}
-    planes = aligned(masks, locate_body(masks), smooth, how)
+    body = locate_body(masks)
+    planes = aligned(masks, _whole(body, *masks.shape[1:]) if as_they_are else body, smooth, how)
     return planes | {"numbers": np.array(numbers, np.int64), "photograph": found.photographs}
+
+
+def _whole(body: Geometry, height: int, width: int) -> Geometry:
+    """The whole image as the body's box. Aligning a second time would move some pixels."""
+    box = torch.tensor([0, height, 0, width, width // 2 + 0.5])[:, None] * body.area.sign()
+    return Geometry(*torch.cat([box, body.area[None]]))
 
 
 def _flaws(geometry: NDArray[np.float32]) -> tuple[NDArray[np.bool], NDArray[np.bool]]:
     """Which frames are blank, and in which the image's edge cuts the body."""
     top, bottom, left, right, _, _, height, width = geometry.T
-    blank = bottom - top < _LEAST_BODY_HEIGHT
+    blank = bottom - top < LEAST_BODY_HEIGHT
     cut_off = np.zeros_like(blank)
     # Frames that someone has already cropped to the body touch the edges by design.
     if not blank.all() and median(((bottom - top) / height)[~blank].tolist()) < 0.9:

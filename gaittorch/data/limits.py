@@ -1,0 +1,37 @@
+"""The limits on input. Each is far above real use, and is checked before the work it bounds."""
+
+from gaittorch.runtime.errors import DataError
+from gaittorch.runtime.memory import format_bytes
+
+MOST_PIXELS = 40_000_000  # An 8K frame has 33 million.
+MOST_FRAMES = 100_000  # Over an hour at 25 a second.
+MOST_FILE_BYTES = 1 << 30
+MOST_EXPANSION = 10_000  # Deflate cannot pass 1,032 unless members overlap; xz and bzip2 can.
+
+
+def check_pixels(height: int, width: int) -> None:
+    if height * width > MOST_PIXELS:
+        raise DataError(f"{width}x{height} pixels is over the limit of {MOST_PIXELS:,}")
+
+
+def check_frames(count: int) -> None:
+    if count > MOST_FRAMES:
+        raise DataError(
+            f"{count:,} frames is over the limit of {MOST_FRAMES:,}; cut it into shorter walks"
+        )
+
+
+def check_file(size: int) -> None:
+    if size > MOST_FILE_BYTES:
+        raise DataError(
+            f"{format_bytes(size)} is over the limit of {format_bytes(MOST_FILE_BYTES)} for one "
+            "file; save the walk as an image for each frame"
+        )
+
+
+def check_expansion(unpacked: int, packed: int) -> None:
+    if unpacked > MOST_EXPANSION * packed:
+        raise DataError(
+            f"expands over the limit of {MOST_EXPANSION:,} times its size; if you trust it, "
+            "unpack it first"
+        )

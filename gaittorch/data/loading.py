@@ -1,0 +1,64 @@
+"""Opening data of any kind as a store."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from gaittorch.data.packing import listed, pack_listing, preparation_of, suited
+from gaittorch.data.preparation import Preparation
+from gaittorch.data.records import Names
+from gaittorch.data.segmentation import NEIGHBOURS
+from gaittorch.data.store import Store, is_store
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.files import PathLike, cache_folder
+
+Data = PathLike | Store
+"""A folder or archive of raw data, a CSV manifest, the folder of a store, or an open store."""
+
+
+def load(
+    data: Data,
+    *,
+    layout: str | None = None,
+    subjects: Names = None,
+    views: Names = None,
+    workers: int | None = None,
+    background: PathLike = "auto",
+    like: Preparation | None = None,
+    cache: bool = True,
+) -> Store:
+    """Open a store, or pack raw data with the default settings into the user's cache.
+
+    Args:
+        background: What raw video is compared with; see :class:`Preparation`.
+        like: A model's preparation. Raw data gets it; a store must have its size and edges.
+        cache: If false, raw data goes to a temporary folder instead.
+    """
+    if not isinstance(data, Store):
+        path = Path(data).expanduser()
+        if not is_store(path):
+            listing = listed(path, layout, subjects, views, workers)
+            scratch = None if cache else TemporaryDirectory(prefix="gaittorch-")
+            folder = Path(scratch.name) if scratch else cache_folder("shards")
+            like = like or Preparation()
+            if background == "auto" and like.background == NEIGHBOURS:
+                background = NEIGHBOURS  # An empty scene, unlike this, belongs to one place.
+            how = suited(preparation_of(like.size, like.soft, like.fps, background), listing)
+            return replace(
+                pack_listing(listing, folder, how, workers, {}, torch.device("cpu")),
+                scratch=scratch,
+            )
+        data = Store.open(path)
+    held = data.preparation
+    if like and (like.size != held.size or (like.soft != held.soft and not held.energy)):
+        raise InputError(
+            f"the model takes frames of {like}, but the store holds {held}. Give it "
+            "the raw data, or pack that again with the same --size and --soft."
+        )
+    if background != "auto":
+        raise InputError("a background applies to raw video, and this is a store.")
+    if layout not in (None, data.layout):
+        raise InputError(f"the store was packed with the {data.layout} layout, not {layout}.")
+    return data if subjects is None and views is None else data.select(subjects, views)
