@@ -3,14 +3,7 @@ import pytest
 import gaittorch
 from gaittorch import GaitError
 from gaittorch.data.layouts import discover
-from tests.trees import write_lab
-
-
-def tree(root, *paths):
-    for path in paths:
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).touch()
-    return root
+from tests.trees import touch, write_lab
 
 
 def names(data, layout=None):
@@ -39,7 +32,7 @@ def names(data, layout=None):
     ],
 )
 def test_a_layout_is_recognised_from_any_level(path, layout, name, tmp_path):
-    tree(tmp_path / "步态 data", path)
+    touch(tmp_path / "步态 data", path)
     leaf = (tmp_path / "步态 data" / path).parent
     for root in leaf, *(parent for parent in leaf.parents if parent.is_relative_to(tmp_path)):
         assert (discover(root).layout, names(root)) == (layout, [name])
@@ -47,10 +40,10 @@ def test_a_layout_is_recognised_from_any_level(path, layout, name, tmp_path):
 
 def test_a_labs_folders_may_be_wrapped_doubled_linked_and_cluttered(tmp_path):
     clutter = "__MACOSX/x/alice/w1/1.png", "x/.DS_Store", "x/bob/w2/._1.png", "x/bob/Thumbs.db"
-    root = tree(
+    root = touch(
         tmp_path / "lab", "x/alice/alice/w1/1.png", "x/bob/w10/1.png", "x/bob/w2/1.png", *clutter
     )
-    tree(tmp_path, "disk/0042/w1/1.png", "lab/preview.png")
+    touch(tmp_path, "disk/0042/w1/1.png", "lab/preview.png")
     (root / "x/carol").symlink_to(tmp_path / "disk/0042")
     (root / "x/bob/loop").symlink_to(root)
     assert names(root) == ["alice/w1", "bob/w2", "bob/w10", "carol/w1"]
@@ -58,12 +51,12 @@ def test_a_labs_folders_may_be_wrapped_doubled_linked_and_cluttered(tmp_path):
 
 
 def test_a_folder_inside_a_walk_does_not_replace_it(tmp_path):
-    tree(tmp_path, "alice/w1/1.png", "bob/w1/1.png", "bob/w1/rejected/2.png")
+    touch(tmp_path, "alice/w1/1.png", "bob/w1/1.png", "bob/w1/rejected/2.png")
     assert names(tmp_path) == ["alice/w1", "bob/w1"]
 
 
 def test_what_does_not_fit_is_reported(tmp_path):
-    tree(tmp_path, "001/fn00/1.png", "001/fn01/1.png", "001/old/1.png", "002.tar.gz")
+    touch(tmp_path, "001/fn00/1.png", "001/fn01/1.png", "001/old/1.png", "002.tar.gz")
     assert {skip.path for skip in discover(tmp_path).skips} == {"001/old", "002.tar.gz"}
 
 
@@ -82,11 +75,11 @@ def test_what_does_not_fit_is_reported(tmp_path):
 )
 def test_an_ambiguous_or_empty_folder_names_the_cause(paths, message, tmp_path):
     with pytest.raises(GaitError, match=message):
-        discover(tree(tmp_path, *paths))
+        discover(touch(tmp_path, *paths))
 
 
 def test_the_layout_can_be_chosen(tmp_path):
-    tree(tmp_path, "alice/coat/w/1.png", "bob/001/fn00/1.png")
+    touch(tmp_path, "alice/coat/w/1.png", "bob/001/fn00/1.png")
     assert names(tmp_path, "folders") == ["alice/coat/w", "bob/001/fn00"]
     assert names(tmp_path, "casia-c") == ["001/fn-00"]
 

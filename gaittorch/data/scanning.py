@@ -151,10 +151,11 @@ def _listed(archive: Path) -> tuple[Path, Contents | str]:
 def _add_archive(tree: Tree, name: str, folder: str, contents: Contents) -> None:
     """Add the contents as if unpacked into ``folder``, but for those that already are."""
     stem = archive_stem(posixpath.basename(name))
-    wrapped = all(inner.partition("/")[0] == stem for inner in contents.members)
+    walks = [inner for inner in contents.members if not is_note(posixpath.basename(inner))]
+    wrapped = all(inner.partition("/")[0] == stem for inner in walks)
     copies = 0
     for inner, members in contents.members.items():
-        path = _joined(folder, inner.partition("/")[2] if wrapped else inner)
+        path = _joined(folder, f"{inner}/".removeprefix(f"{stem}/") if wrapped else inner)
         place = Place(path, contents.counts[inner], members)
         if is_note(posixpath.basename(inner)):
             tree.notes.setdefault(path, place)
