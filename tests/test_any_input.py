@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import gaittorch
@@ -52,6 +52,7 @@ def scratch():
         yield Path(folder)
 
 
+@example([], "manifest", False)
 @given(st.lists(paths, max_size=5), st.none() | st.sampled_from(LAYOUTS), st.booleans())
 def test_any_tree(names, layout, archived):
     with scratch() as root:

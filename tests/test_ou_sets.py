@@ -12,7 +12,7 @@ from gaittorch import GaitError
 from gaittorch.data import Walk
 from gaittorch.data.layouts import discover
 from gaittorch.data.records import name_filter, select
-from gaittorch.evaluation import PROTOCOLS
+from gaittorch.evaluation import PROTOCOLS, Protocol
 from gaittorch.evaluation.splits import Splits
 from tests.trees import files_of, touch, walk, write_archive, write_frames
 
@@ -52,6 +52,8 @@ def test_ou_lp_scores_every_pair_of_views_and_no_folder_is_on_both_sides(lp):
     assert len(set(zip(result.trials.view, result.trials.gallery_view, strict=True))) == 4
     assert {probe.split("/")[1] for probe in result.trials.probe} == {"Seq01"}
     assert [skip.path for skip in result.skips] == ["silhouettes/Seq00/0000031:4-9"]
+    with pytest.raises(GaitError, match="parts of silhouettes/Seq00/0000024 on both sides"):
+        gaittorch.evaluate(lp, "gei-nn", Protocol("every view", across="view"))
 
 
 @pytest.mark.parametrize("row", ["24,0,9,1", "24;0;1;9", "24,0,1", "24,0,1,99999999999"])

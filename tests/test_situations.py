@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import gaittorch
+from gaittorch.models import SVC
 from tests.trees import masks_of, touch, walk, write_frames, write_lab
 
 
@@ -60,3 +61,12 @@ def test_counts_come_from_the_data_however_many_views_it_has(views, store):
     assert result.probes["nm"] == 10 * len(by_view) == 10 * len(views.split(","))
     assert result.rank1["nm"] == pytest.approx(np.mean(by_view))
     assert result.rank_k(5)["nm"] == 100
+
+
+def test_an_svm_on_thousands_of_classes_fits_a_modest_budget():
+    random, people = np.random.default_rng(0), np.arange(13_320) % 3_951
+    centres = random.standard_normal((3_951, 512), np.float32)
+    features = centres[people] + random.standard_normal((len(people), 512), np.float32) / 2
+    with gaittorch.memory_budget("2GB"):
+        found = SVC(kernel="linear").fit(features, people).predict(centres[:20])
+    assert found.tolist() == list(range(20))

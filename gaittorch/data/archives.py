@@ -90,7 +90,8 @@ def opened(archive: Path) -> Iterator[Callable[[Member], bytes]]:
     message = f"damaged in {archive.name}"
     with ExitStack() as stack:
         with _damage(message):
-            file = stack.enter_context(_Zip(archive) if _is_zip(archive) else _open_tar(archive))
+            file = _Zip(archive) if _is_zip(archive) else _open_tar(archive)
+            stack.callback(file.close)
 
         def read(member: Member) -> bytes:
             check_file(member.size)

@@ -65,7 +65,8 @@ def plan(
 ) -> tuple[list[Group], list[Job]]:
     """The groups in the store's order, and the jobs that pack them."""
     chunk_bytes = tile_bytes(torch.device("cpu"))  # Spawned workers do not inherit the budget.
-    groups, jobs = [], {}
+    groups = []
+    jobs: dict[Path, Job] = {}
     for records in _runs(listing, shard_files):
         places = [listing.places[record.path] for record in records]
         archives = [place.members.archive.name for place in places if place.members]

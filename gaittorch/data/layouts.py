@@ -108,6 +108,8 @@ def discover(data: Path, layout: str | None = None, workers: int | None = None) 
         raise DataError(f"{data} does not exist.")
     # Not resolved: a link's own name may be the label, as in alice -> /disk/0042.
     data = Path(os.path.abspath(data))
+    if layout == "manifest" and data.is_dir():
+        raise DataError(f"{data} is a folder. For the manifest layout, give the CSV file itself.")
     if layout == "manifest" or (data.is_file() and suffix(data.name) in (".csv", ".tsv", ".txt")):
         records, skips = read_manifest(data)
         places = {record.path: Place(record.path) for record in records}

@@ -52,7 +52,10 @@ def load(
             )
         data = Store.open(path)
     held = data.preparation
-    if like and (like.size != held.size or (like.soft != held.soft and not held.energy)):
+    # Energy images are soft by nature, and compare with the mean of either kind of frame.
+    if like and (
+        like.size != held.size or (like.soft != held.soft and not (like.energy or held.energy))
+    ):
         raise InputError(
             f"the model takes frames of {like}, but the store holds {held}. Give it "
             "the raw data, or pack that again with the same --size and --soft."

@@ -11,6 +11,7 @@ from gaittorch.runtime.errors import InputError
 UNREADABLE = "unreadable file"
 _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,17}))?)?")
 _SHORT_SPAN = 256
+_FRAME_RANGE = re.compile(r"(.+):[0-9]+-[0-9]+")
 
 Names = str | Iterable[str | int] | None
 """Subjects or views: a list, or text such as ``001-074,080`` or ``1-9/2``. ``None`` means all."""
@@ -56,6 +57,11 @@ class Record:
     def recording(self) -> tuple[str, str]:
         """Shared by the simultaneous views of a walk, and by the passes of a video."""
         return self.subject, self.walk if self.take else self.path
+
+    @property
+    def cut_from(self) -> str:
+        """The folder that its frames are a range of, or nothing if they are all of one."""
+        return match[1] if (match := _FRAME_RANGE.fullmatch(self.path)) else ""
 
     @property
     def name(self) -> str:

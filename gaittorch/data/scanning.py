@@ -46,10 +46,11 @@ class Tree:
 
     def images(self, folder: str) -> dict[str, Place]:
         """A place for each image of one of ``places``."""
+        files: dict[str, Members | None]
         if members := self.places[folder].members:
             files = {name: members.only(member) for name, member in members.by_name().items()}
         else:
-            files = dict.fromkeys(images_in(str(self.root / folder)))  # type: ignore[arg-type]
+            files = dict.fromkeys(images_in(str(self.root / folder)))
         places = (Place(_joined(folder, name), 1, own) for name, own in files.items())
         return {place.path: place for place in places}
 

@@ -57,7 +57,7 @@ class Source:
             location = str(root / place.path)
             try:
                 if any(
-                    kind(Path(location).name) for kind in (is_pickle, is_video, is_image, is_note)
+                    kind(Path(place.path).name) for kind in (is_pickle, is_video, is_image, is_note)
                 ):
                     self._files = {"": location}
                 else:

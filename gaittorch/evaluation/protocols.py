@@ -133,8 +133,8 @@ def _read(file: Path) -> Protocol:
         place = re.search(r"at line (\d+)", str(error))
         line = (text.split("\n")[int(place[1]) - 1] if place else text.split("\n")[-1]).strip()
         raise InputError(
-            f"{file} is not valid TOML: {error}, in {line[:60]!r}. Ids and walks are text, and go "
-            'in straight quotes, as in train_subjects = "001-074" or gallery = ["nm-01"].'
+            f"{file} is not valid TOML: {error}, in {line[:60]!r}. Each line is key = value, and "
+            'ids and walks go in straight quotes, as in train_subjects = "001-074".'
         ) from error
     try:
         for key in table:

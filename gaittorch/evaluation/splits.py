@@ -71,6 +71,8 @@ class Splits:
             self.notes.append(f"Subjects {spans_of(both)} train, and so are not tested.")
         tested &= ~trainers
         self._check(tested, names)
+        if protocol.across == "view":
+            self._check_ranges(tested)
         self.needed = np.flatnonzero(
             (trainers & trains) | (tested & (takes_part | (protocol.folds > 1)))
         )
@@ -173,6 +175,18 @@ class Splits:
             raise DataError(
                 f"{protocol.name} compares different {protocol.across}s, but the data has "
                 f"1 {protocol.across}. Use another protocol, such as holdout."
+            )
+
+    def _check_ranges(self, tested: NDArray[np.bool]) -> None:
+        """Views that are ranges of one folder are parts of one sequence, and may share frames."""
+        enrolled, asked = (
+            {self._walks[index].cut_from for index in np.flatnonzero(tested & side)}
+            for side in (self._enrollable, self.probe_set != "")
+        )
+        if both := (enrolled & asked) - {""}:
+            raise DataError(
+                f"{self.protocol.name} would put parts of {min(both)} on both sides. Enrol the "
+                "walks gallery and probe with the walks probe, as ou-lp does."
             )
 
 
