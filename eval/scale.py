@@ -23,7 +23,7 @@ from eval.measure import OURS, markdown, race, run_command, run_parts
 from eval.peers import stages as peers
 from eval.stages import pool
 from gaittorch.data import Walker
-from gaittorch.data.layouts import SYNTHETIC_MARK
+from gaittorch.data.filenames import SYNTHETIC_MARK
 
 SUBJECTS, PRESENT, FRAMES = 10_307, 0.9, 6
 VIEWS = (*range(0, 91, 15), *range(180, 271, 15))
@@ -110,7 +110,7 @@ def ranks(data: Path) -> dict[str, Any]:
                 )
                 for command, report in zip(commands, reports, strict=True)
             ]
-            if any([process.wait() for process in running]):
+            if {process.wait() for process in running} != {0}:
                 raise SystemExit(f"{commands} failed")
             return max(json.loads(report.read_text())["seconds"]["extract"] for report in reports)
 

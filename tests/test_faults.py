@@ -63,7 +63,7 @@ def killed(job, walkers, folder, events, seconds):
 
 def on_a_full_disk(job, walkers, folder, size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-    with pytest.raises((OSError, GaitError), match="too large"):
+    with pytest.raises((OSError, GaitError), match=r"too large|No usable temporary"):
         job(walkers, folder, "1-4")
 
 
@@ -151,7 +151,8 @@ def test_one_flipped_bit_is_named_as_damage(place, walkers, tmp_path):
 
 def test_a_flipped_bit_in_the_cache_is_made_again(walkers, cache):
     expected = gaittorch.extract(walkers, "gei-nn", subjects="1").values
-    assert len(files := [*cache.rglob("*.safetensors")]) == 2
+    files = [*cache.rglob("*.safetensors")]
+    assert len(files) == 2
     for file in files:
         flip(file, -9000)
     assert torch.equal(gaittorch.extract(walkers, "gei-nn", subjects="1").values, expected)

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -49,6 +50,7 @@ def test_two_and_three_ranks_give_what_one_gives(walkers, tmp_path, monkeypatch)
 def dying_extraction(store, folder):
     extract, calls = EnergyImage.extract, []
 
+    @wraps(extract)
     def mortal(method, batch):
         calls.append(len(batch))
         if os.environ["RANK"] == "1" and len(calls) == 2:
@@ -69,7 +71,9 @@ def test_a_rank_that_dies_ends_the_job_and_the_rerun_resumes(store, tmp_path, mo
     assert "Run it again to resume" in (tmp_path / "error.txt").read_text()
     expected = gaittorch.extract(store, "gei-nn", device="cpu", cache=False).values
     sizes, extract = [], EnergyImage.extract
-    monkeypatch.setattr(EnergyImage, "extract", lambda m, b: sizes.append(len(b)) or extract(m, b))
+    monkeypatch.setattr(
+        EnergyImage, "extract", wraps(extract)(lambda m, b: sizes.append(len(b)) or extract(m, b))
+    )
     assert torch.equal(gaittorch.extract(store, "gei-nn", device="cpu").values, expected)
     assert 0 < sum(sizes) < len(expected) / 2
 

@@ -173,7 +173,8 @@ def _shape_signals(frames: Array, boxes: Array) -> Array | None:
 def _band_descriptors(frames: Array, boxes: Array) -> Array:
     """Three of the five descriptors of ``fused``, pooled in the same way."""
     images = np.ascontiguousarray(frames[..., :WIDTH]) * np.uint8(255)
-    slopes = cv2.HOGDescriptor((WIDTH, HEIGHT), (WIDTH, 2), (WIDTH, 2), (WIDTH, 2), 24, 1, -1, 0, 0.2, False, 64, True)  # fmt: skip
+    cell, signed = (WIDTH, 2), (1, -1, 0, 0.2, False, 64, True)  # The last of these settings.
+    slopes = cv2.HOGDescriptor((WIDTH, HEIGHT), cell, cell, cell, 24, *signed)
     reaches = _reaches(frames)
     parts = [
         reaches.transpose(0, 2, 1) / 4,
@@ -270,7 +271,8 @@ def _band_metrics(gallery: Array, people: Array, probes: Array) -> Array:
     targets, scores = np.eye(len(names), dtype=np.float32)[codes] - 1 / len(names), 0
     for known, asked in zip(gallery.transpose(1, 0, 2), probes.transpose(1, 0, 2), strict=True):
         mean, spread = known.mean(0), known.std(0)
-        known, asked = (normalize((p - mean) / np.sqrt(spread + 0.2 * spread.mean())) for p in (known, asked))  # fmt: skip
+        scale = np.sqrt(spread + 0.2 * spread.mean())
+        known, asked = normalize((known - mean) / scale), normalize((asked - mean) / scale)
         model = KernelRidge(0.5, kernel="rbf", gamma=0.75).fit(known, targets)
         scores += normalize(model.predict(asked))
     return names[np.argmax(scores, 1)]

@@ -114,6 +114,7 @@ def pack(
     views: o.Views = None,
     layout: o.Layout = None,
     workers: o.Workers = None,
+    memory: o.Memory = None,
 ) -> None:
     """Decode and align raw data into a store. Run it again to resume or update."""
     packed = gaittorch.pack(
@@ -129,8 +130,24 @@ def pack(
         views=views,
         workers=workers,
         overwrite=overwrite,
+        memory=memory,
     )
     finish(f"{packed}\nWrote {store}")
+
+
+@app.command()
+def export(
+    data: o.Data,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A new or empty folder.")],
+    subjects: o.Subjects = None,
+    views: o.Views = None,
+    layout: o.Layout = None,
+    workers: o.Workers = None,
+    no_cache: o.NoCache = False,
+) -> None:
+    """Write the aligned frames as OpenGait's tree of pickles."""
+    options = o.shared(subjects, views, layout, workers, cache=not no_cache)
+    show(f"Wrote {gaittorch.data.export(data, folder, **options)}")
 
 
 @app.command()

@@ -9,7 +9,8 @@ import gaittorch
 from gaittorch.runtime.errors import InputError
 
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="Videos or silhouettes, a CSV manifest, or a store.")
+    Path,
+    Argument(metavar="DATA", help="Videos or silhouettes, a zip or tar, a manifest, or a store."),
 ]
 _METHODS = (
     "fused, gei-nn, gei-lda, lbp-svm, flbp-svm, flbp-paper, stps-svm, stps-mlp, stps-paper, "
@@ -27,7 +28,7 @@ Protocol = Annotated[
         "-p",
         help="holdout, leave-one-out, casia-b-same-view, casia-b-cross-view (also -mt, -st), "
         "casia-b-validation, casia-c-mixed-speed, casia-c-cross-speed, "
-        "casia-b-open-set, ou-treadmill-a, mobo or kth-clothes.",
+        "casia-b-open-set, ou-treadmill-a, ou-lp, ou-mvlp, mobo, kth-clothes, or a .toml file.",
     ),
 ]
 Set = Annotated[

@@ -31,7 +31,7 @@ class WalkDataset(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         walk = self.store.walks[index]
-        batch = next(self.store.take([index]).batches())
+        batch = self.store.take([index]).batch()
         frames = batch.masks.unpack().to(torch.uint8) * 255 if batch.soft is None else batch.soft
         labels = ("subject", "condition", "take", "view", "id")
         return {

@@ -21,8 +21,6 @@ from gaittorch.data.records import Record, Skip, counted, natural_key
 from gaittorch.data.scanning import Place, Tree, marks_above, scan
 from gaittorch.runtime.errors import DataError, check_choice
 
-__all__ = ["ENERGY_LAYOUTS", "FRAME_RATES", "LAYOUTS", "SYNTHETIC_MARK", "Listing", "discover"]
-
 _WALK = r"(?P<condition>[^/]*?)[-_]?(?P<take>\d*)"
 _CASIA_B = r"(?P<subject>\d{3})/(?P<condition>nm|bg|cl)-(?P<take>\d\d)/(?P<view>\d{3})"
 _MVLP_VIEW = r"(?P<view>0(00|15|30|45|60|75|90)|1(80|95)|2(10|25|40|55|70))-(?P<take>0[01])"

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 
@@ -11,6 +10,7 @@ from gaittorch.data.preparation import Preparation
 from gaittorch.data.records import Names
 from gaittorch.data.segmentation import NEIGHBOURS
 from gaittorch.data.store import Store, is_store
+from gaittorch.runtime import ranks
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike, cache_folder
 
@@ -40,8 +40,10 @@ def load(
         path = Path(data).expanduser()
         if not is_store(path):
             listing = listed(path, layout, subjects, views, workers)
-            scratch = None if cache else TemporaryDirectory(prefix="gaittorch-")
-            folder = Path(scratch.name) if scratch else cache_folder("shards")
+            if cache:
+                folder, scratch = ranks.shared(cache_folder("shards"), "GAITTORCH_CACHE"), None
+            else:
+                folder, scratch = ranks.scratch_folder()
             like = like or Preparation()
             if background == "auto" and like.background == NEIGHBOURS:
                 background = NEIGHBOURS  # An empty scene, unlike this, belongs to one place.

@@ -21,9 +21,11 @@ from gaittorch.data.shards import Shard
 from gaittorch.data.sources import Source, in_reading_order, stamp
 from gaittorch.data.stills import prepare_stills
 from gaittorch.data.store import Store, is_store
+from gaittorch.runtime import ranks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import PathLike, code_digest, digest
+from gaittorch.runtime.memory import memory_budget
 from gaittorch.runtime.progress import progress_bar
 from gaittorch.runtime.workers import parallel_map
 
@@ -54,6 +56,7 @@ def pack(
     workers: int | None = None,
     device: DeviceLike = "cpu",
     overwrite: bool = False,
+    memory: int | str | None = None,
 ) -> Store:
     """Decode and align raw data into the folder ``store``.
 
@@ -65,6 +68,7 @@ def pack(
         workers: Decoding processes. By default, one for each core.
         device: Where video is segmented. On a GPU, clips go one at a time.
         overwrite: Go ahead even if the store holds walks or settings that this would replace.
+        memory: The memory budget. It limits the frames that a worker holds at once.
     """
     source, folder = Path(data).expanduser(), Path(store).expanduser()
     how, where = (
@@ -77,17 +81,26 @@ def pack(
     how = suited(how, listing, fps)
     if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{folder} is inside the data, which is never written to. Put it beside.")
-    protected = protected_frames(folder, listing, how, overwrite)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    if not is_store(folder):
-        _store_of(listing, how, []).write_index(folder, finished=False)
-    packed = pack_listing(listing, folder, how, workers, protected, where)
-    packed.write_index(folder)
-    current = {shard.path.name for shard in packed.shards}
-    for file in folder.iterdir():
-        if SHARD_NAME.fullmatch(file.name) and file.name not in current:
-            file.unlink()
+    def begin() -> tuple[Mapping[str, int], set[Path]]:
+        protected = protected_frames(folder, listing, how, overwrite)
+        folder.mkdir(parents=True, exist_ok=True)
+        if not is_store(folder):
+            _store_of(listing, how, []).write_index(folder, finished=False)
+        return protected, {*folder.glob(".*.partial")}
+
+    def end() -> None:
+        packed.write_index(folder)
+        current = {shard.path.name for shard in packed.shards}
+        for file in folder.iterdir():
+            if file in abandoned or (SHARD_NAME.fullmatch(file.name) and file.name not in current):
+                file.unlink(missing_ok=True)
+
+    protected, abandoned = ranks.once(begin)
+    folder = ranks.shared(folder, "the store")
+    with memory_budget(memory):
+        packed = pack_listing(listing, folder, how, workers, protected, where)
+    ranks.once(end)
     return packed
 
 
@@ -113,7 +126,8 @@ def suited(how: Preparation, listing: Listing, fps: float | None = None) -> Prep
 def listed(
     source: Path, layout: str | None, subjects: Names, views: Names, workers: int | None
 ) -> Listing:
-    listing = discover(source, layout, workers)
+    # Once, so that the ranks deal out the same jobs even if files come and go.
+    listing = ranks.once(lambda: discover(source, layout, workers))
     chosen = select(listing.records, subjects, views)
     return replace(listing, records=[listing.records[index] for index in chosen])
 
@@ -129,15 +143,18 @@ def pack_listing(
     """Bring the listing's shards in ``folder`` up to date. No index is written."""
     groups, jobs = plan(listing, folder, how, protected, device, _SHARD_FILES)
     code_digest()  # Once here, and not in every worker.
-    spread = parallel_map(_pack_job, [job for job in jobs if not job.needs_gpu], workers)
-    # Forked workers cannot use a GPU, so this process segments whatever video is to run on one.
-    here = (_pack_job(job) for job in jobs if job.needs_gpu)
-    sizes = {group.path: len(group.records) for group in groups}
-    shards: dict[Path, list[Shard]] = {}
-    with progress_bar("Packing", len(listing.records), "seq") as bar:
-        for written in chain(spread, here):
-            shards |= written
+    sizes = {group.path: len(group.records) * ranks.count() for group in groups}
+
+    def work(share: Iterator[Job]) -> Iterator[tuple[Path, list[Shard]]]:
+        own = list(share)
+        forked = parallel_map(_pack_job, [job for job in own if not job.needs_gpu], workers)
+        # Forked workers cannot use a GPU, so this process segments the video that is to run on one.
+        for written in chain(forked, (_pack_job(job) for job in own if job.needs_gpu)):
             bar.update(sum(sizes[path] for path in written))
+            yield from written.items()
+
+    with progress_bar("Packing", len(listing.records), "seq") as bar:
+        shards = dict(ranks.spread(work, jobs))
     store = _store_of(listing, how, [shard for group in groups for shard in shards[group.path]])
     if not any(walk.frames for walk in store.walks):
         raise NothingUsable(store)
@@ -186,6 +203,8 @@ def _current(group: Group, key: str) -> list[Shard]:
             shards.append(Shard.read(group.shard_path(len(shards))))
         # An unreadable file may be a passing fault of the disk or the network.
         if all(s.key == key and all(skip.kind != UNREADABLE for skip in s.skips) for s in shards):
+            for shard in shards:
+                shard.planes()  # Raises if it fails its checksum.
             return shards
     return []
 

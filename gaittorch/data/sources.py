@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaittorch.data.archives import Member, opened
-from gaittorch.data.filenames import is_clutter, is_image, is_note, is_pickle, is_video
+from gaittorch.data.filenames import is_image, is_note, is_pickle, is_video
 from gaittorch.data.images import decode
 from gaittorch.data.limits import MOST_FILE_BYTES, check_file, check_frames
 from gaittorch.data.pickles import load_frames
@@ -20,8 +20,6 @@ from gaittorch.data.scanning import Place, images_in
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import digest
 from gaittorch.runtime.memory import format_bytes
-
-__all__ = ["Chunk", "Source", "in_reading_order", "is_clutter", "is_video", "stamp"]
 
 # Without O_NONBLOCK, a pipe with an image's name would wait for ever.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)

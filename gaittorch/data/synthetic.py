@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL import Image
 
-from gaittorch.data.layouts import SYNTHETIC_MARK
+from gaittorch.data.filenames import SYNTHETIC_MARK
 from gaittorch.data.walkers import Walker
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike

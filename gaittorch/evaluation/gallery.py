@@ -182,6 +182,7 @@ class Gallery:
         skips, store = [*store.skips], store.usable()
         periods = (gait_period(b.masks, b.lengths, b.times) for b in store.batches(self.device))
         whole = np.array([ok for period in periods for ok in period.isfinite().tolist()], bool)
+        whole |= store.preparation.energy
         for row in np.flatnonzero(~whole):
             skips.append(Skip("unusable sequence", store.walks[row].id, "under one gait cycle"))
         if not whole.any():

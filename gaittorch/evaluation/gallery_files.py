@@ -12,7 +12,7 @@ from filelock import FileLock
 from torch import Tensor
 
 from gaittorch.data import Preparation, Walk
-from gaittorch.data.sources import is_clutter
+from gaittorch.data.filenames import is_clutter
 from gaittorch.evaluation.calibration import LEAST_PEOPLE
 from gaittorch.methods.saved import read_tensors, write_tensors
 from gaittorch.runtime.errors import DataError, InputError

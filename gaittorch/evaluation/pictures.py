@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from gaittorch import ops
 from gaittorch.data import Batch, Data, Store, load
+from gaittorch.data.filenames import is_video
 from gaittorch.data.layouts import discover
 from gaittorch.data.packing import NothingUsable, preparation_of
 from gaittorch.data.records import Record
 from gaittorch.data.segmentation import Flaw, segment
-from gaittorch.data.sources import is_video
 from gaittorch.data.store import is_store
 from gaittorch.data.video import read_video
 from gaittorch.methods.stps import TimeSpectra

@@ -15,9 +15,17 @@ from gaittorch.data import Batch, Data, Skip, Store, load
 from gaittorch.data.feature_files import Block, FeatureFolder
 from gaittorch.data.records import Names
 from gaittorch.data.tables import Table, opened
-from gaittorch.methods.catalogue import DEFAULT_METHOD, MethodLike, create, is_built_in, title_of
+from gaittorch.methods.catalogue import (
+    DEFAULT_METHOD,
+    METHODS,
+    MethodLike,
+    create,
+    is_built_in,
+    title_of,
+)
 from gaittorch.methods.contract import Method
 from gaittorch.methods.features import Features
+from gaittorch.methods.gei import EnergyImage
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.runtime import ranks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
@@ -61,6 +69,12 @@ def extract_store(store: Store, method: Method, device: torch.device, *, cache: 
     usable = store.usable()
     if not len(usable):
         raise DataError(f"none of the chosen sequences of {store.source} has usable frames.")
+    if store.preparation.energy and is_built_in(method) and not isinstance(method, EnergyImage):
+        able = [name for name, known in METHODS.items() if isinstance(known, EnergyImage)]
+        raise DataError(
+            f"{store.source} has only energy images, and this method needs frames. "
+            f"Choose --method from: {', '.join(able)}."
+        )
     # Nothing tells when a user's own code has changed, so its features are not cached.
     table = _Extraction(usable, method, device, cache and is_built_in(method)).table()
 

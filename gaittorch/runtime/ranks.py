@@ -113,7 +113,7 @@ def shared(folder: Path, setting: str) -> Path:
         return folder
 
     def marked() -> Path:
-        mark = folder.resolve() / f".{uuid.uuid4().hex}.mark"
+        mark = folder.absolute() / f".{uuid.uuid4().hex}.mark"
         mark.touch()
         return mark
 
