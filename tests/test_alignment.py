@@ -31,7 +31,7 @@ def test_a_box_is_found_wherever_it_touches_the_edges(top, height, left, width):
     bottom, right = min(top + height, 12), min(left + width, 13)
     area = (bottom - top) * (right - left)
     expected = [[0] * 6, [top, bottom, left, right, (left + right) / 2, area]]
-    np.testing.assert_allclose(ops.locate_body(masks).table(), expected, atol=1e-5)
+    np.testing.assert_allclose(ops.locate_body(masks).table(), expected, atol=5e-4)
 
 
 def test_alignment_matches_an_opencv_warp():

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import gaittorch
+from gaittorch.data import chunks
 from gaittorch.models import SVC
 from tests.trees import masks_of, touch, walk, write_frames, write_lab
 
@@ -70,3 +71,15 @@ def test_an_svm_on_thousands_of_classes_fits_a_modest_budget():
     with gaittorch.memory_budget("2GB"):
         found = SVC(kernel="linear").fit(features, people).predict(centres[:20])
     assert found.tolist() == list(range(20))
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_trimming_large_frames_changes_nothing_that_is_stored(soft, tmp_path, monkeypatch):
+    frames = walk(frames=24, size=(250, 330))
+    frames[3], frames[5, :2, :2], frames[7], frames[9, 30:] = 0, 255, np.roll(frames[7], 70, 0), 0
+    write_frames(tmp_path / "data/ann/walk", frames)
+    trimmed = gaittorch.pack(tmp_path / "data", tmp_path / "trimmed", soft=soft)
+    monkeypatch.setattr(chunks, "_LEAST_TO_TRIM", 1 << 30)
+    whole = gaittorch.pack(tmp_path / "data", tmp_path / "whole", soft=soft)
+    assert trimmed.skips == whole.skips != []
+    torch.testing.assert_close(trimmed.shards[0].planes(), whole.shards[0].planes(), atol=0, rtol=0)

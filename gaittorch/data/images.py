@@ -72,8 +72,12 @@ class Foreground(NamedTuple):
     photographs: NDArray[np.bool]
 
 
-def foreground(images: NDArray[Any], *, soft: bool = False) -> Foreground:
-    """The walker in images of shape (F, H, W), whatever their levels and whichever is brighter."""
+def foreground(images: NDArray[Any], *, soft: bool = False, share: float = 1) -> Foreground:
+    """The walker in images of shape (F, H, W), whatever their levels and whichever is brighter.
+
+    Args:
+        share: How much of their frames the images are, the rest being black.
+    """
     pixels = images.reshape(len(images), -1)
     low, high = (
         pixels.min(1, keepdims=True).astype(float),
@@ -99,7 +103,7 @@ def foreground(images: NDArray[Any], *, soft: bool = False) -> Foreground:
     masks[noise | (span[:, 0] == 0)] = False
 
     sample = pixels[:, :: pixels.shape[1] // 128 | 1]
-    midtones = (abs(sample - (low + span / 2)) < 0.35 * span).mean(1)
+    midtones = (abs(sample - (low + span / 2)) < 0.35 * span).mean(1) * share
     levels = None
     if soft:
         shares = (high - pixels if inverted else pixels - low) / np.where(span, span, 1)

@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from gaittorch.data.archives import Member, opened
+from gaittorch.data.chunks import Chunk, chunked
 from gaittorch.data.filenames import is_image, is_note, is_pickle, is_video
 from gaittorch.data.images import decode
 from gaittorch.data.limits import MOST_FILE_BYTES, check_file, check_frames
@@ -25,9 +25,6 @@ from gaittorch.runtime.memory import format_bytes
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _ENERGY_IMAGE = re.compile(r"\d{3}-(nm|bg|cl)-\d\d-\d{3}\.png")
 _DIGITS = re.compile(r"[0-9]{1,18}")
-
-Chunk = tuple[list[int], NDArray[Any]]
-"""Frame numbers, and the images of one size and type that they belong to."""
 
 
 class Source:
@@ -73,7 +70,7 @@ class Source:
             yield from self._pickled()
         else:
             with self._opened() as (names, read):
-                yield from self._decoded(names, read)
+                yield from chunked(self._decoded(names, read), self._chunk_bytes)
 
     def content(self) -> bytes:
         """The bytes of a record that is one file."""
@@ -100,30 +97,19 @@ class Source:
         step = max(1, self._chunk_bytes // (frames[:1].nbytes or 1))
         for start in range(0, len(frames), step):
             part = frames[start : start + step]
-            yield list(range(start + 1, start + 1 + len(part))), part
+            yield Chunk(list(range(start + 1, start + 1 + len(part))), part, part.shape[1:])
 
-    def _decoded(self, names: list[str], read: Callable[[str], bytes]) -> Iterator[Chunk]:
-        numbers: list[int] = []
-        images: NDArray[Any] = np.empty(0)
+    def _decoded(
+        self, names: list[str], read: Callable[[str], bytes]
+    ) -> Iterator[tuple[int, NDArray[Any]]]:
         check_frames(len(names))
         wanted = self._place.frames
-        files = [file for file in self._numbered(names) if wanted is None or file[0] in wanted]
-        for number, name in files:
+        for number, name in self._numbered(names):
             try:
-                image = decode(read(name))
+                if wanted is None or number in wanted:
+                    yield number, decode(read(name))
             except DataError as error:
                 self.skips.append(Skip(UNREADABLE, f"{self._path}/{name}", str(error)))
-                continue
-            fits = image.shape == images.shape[1:] and image.dtype == images.dtype
-            if not fits or len(numbers) == len(images):
-                if numbers:
-                    yield numbers, images[: len(numbers)]
-                room = min(len(files), max(1, self._chunk_bytes // image.nbytes))
-                numbers, images = [], np.empty((room, *image.shape), image.dtype)
-            images[len(numbers)] = image
-            numbers.append(number)
-        if numbers:
-            yield numbers, images[: len(numbers)]
 
     def _numbered(self, files: list[str]) -> list[tuple[int, str]]:
         """Each file with its frame number: the last number in the names that tells them apart."""

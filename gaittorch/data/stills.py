@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from gaittorch.data.chunks import Chunk
 from gaittorch.data.images import foreground
 from gaittorch.data.preparation import (
     Planes,
@@ -17,7 +18,7 @@ from gaittorch.data.preparation import (
     rows_of,
 )
 from gaittorch.data.records import UNREADABLE, Record, Skip, Walk, counted
-from gaittorch.data.sources import Chunk, Source
+from gaittorch.data.sources import Source
 from gaittorch.ops import Geometry, locate_body
 from gaittorch.runtime.errors import DataError
 
@@ -55,12 +56,16 @@ def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared
 
 
 def _planes(chunk: Chunk, how: Preparation, as_they_are: bool) -> Planes:
-    numbers, images = chunk
-    found = foreground(images, soft=how.soft)
+    numbers, images, size, corners = chunk
+    found = foreground(images, soft=how.soft, share=images[0].size / (size[0] * size[1]))
     masks = torch.from_numpy(found.masks)
     smooth = {} if found.levels is None else {"soft": torch.from_numpy(found.levels)}
     body = locate_body(masks)
     planes = aligned(masks, _whole(body, *masks.shape[1:]) if as_they_are else body, smooth, how)
+    if corners is not None:
+        geometry = planes["geometry"]
+        geometry[:, :5] += corners[:, [0, 0, 1, 1, 1]] * (geometry[:, 5:6] > 0)
+        geometry[:, 6:] = size
     return planes | {"numbers": np.array(numbers, np.int64), "photograph": found.photographs}
 
 

@@ -81,6 +81,7 @@ def _located(masks: Tensor) -> Tensor:
     wanted = torch.cat([area.sign(), area, area // 2 + area.sign()], 1)
     left, last, middle = torch.searchsorted(running, wanted)[..., None].unbind(1)
     beyond = (running.gather(1, middle) - area / 2) / columns.gather(1, middle).clamp(min=1)
+    beyond = (1024 * beyond).round_() / 1024  # So that it rounds alike wherever the body stands.
     table = [top + y, bottom + y, left + x, last + x + 1, middle + x + 1 - beyond, area]
     return torch.cat(table, 1) * area.sign()
 
