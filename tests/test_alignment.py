@@ -21,7 +21,7 @@ def test_geometry_matches_opencv(size, device):
         assert cv2.boundingRect(mask.astype(np.uint8)) == (left, top, right - left, bottom - top)
         assert area == mask.sum()
         before = np.interp(float(centre), np.arange(size[1] + 1), np.r_[0, mask.sum(0).cumsum()])
-        assert before == pytest.approx(mask.sum() / 2, abs=0.1)
+        assert before == pytest.approx(mask.sum() / 2, abs=len(mask) / 2000)
 
 
 @given(st.integers(0, 11), st.integers(1, 12), st.integers(0, 12), st.integers(1, 13))

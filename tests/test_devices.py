@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import gaittorch
 from eval import gpu
 from gaittorch import ops
-from gaittorch.methods import METHODS, create
+from gaittorch.methods import METHODS, create, stps
 from gaittorch.ops import alignment, segments
 from gaittorch.runtime import memory
 from gaittorch.runtime.devices import full_precision
@@ -41,7 +41,7 @@ def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name, monkeypatch):
 @pytest.mark.parametrize("name", METHODS)
 def test_the_branches_for_a_gpu_give_the_same_features(name, store, monkeypatch):
     expected = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
-    for module in alignment, segments:
+    for module in alignment, segments, stps:
         monkeypatch.setattr(module, "is_asynchronous", lambda device: True)
     result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
     torch.testing.assert_close(result, expected, equal_nan=True)

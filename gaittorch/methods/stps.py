@@ -18,6 +18,7 @@ from gaittorch.models.svc import SVC, CentredSVC
 from gaittorch.ops.filters import gradients, root
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import owners, segment_sum, starts
+from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.threads import tiled
 
@@ -70,18 +71,26 @@ class MotionSpectra(ClassifierMethod):
         return model(kernel="poly", degree=2, gamma=1.0, coef0=1.0, C=100.0)
 
     def describe(
-        self, batch: Batch, function: Callable[[Tensor, Tensor], Tensor]
+        self, batch: Batch, function: Callable[[Tensor, Tensor], Tensor], only: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """``function`` of each frame's picture and motion, and whether a next frame was near.
 
         Speeds are for 25 frames a second, whatever the real rate. The last frame counts as still.
+
+        Args:
+            only: The frames whose values will be read. The others may be passed over.
         """
         frames = batch.silhouettes if self.source == "masks" else batch.grey
         if frames is None:
             raise DataError("source=grey needs video, and these walks are from silhouettes.")
         total, height, width = frames.shape
         usable, rate = batch.successors(_LONGEST_INTERVAL_S)
-        rate = rate[:, None, None]
+        rate, places = rate[:, None, None], None
+        if only is not None and not is_asynchronous(frames.device):  # A GPU would have to wait.
+            needed = only | only.roll(1)
+            needed[0] = True
+            frames, rate, total = frames[needed], rate[needed], int(needed.sum())
+            places = needed.cumsum(0) - 1
 
         def described(tile: slice) -> Tensor:
             rows = torch.arange(tile.start, tile.stop + 1, device=frames.device).clamp(
@@ -93,7 +102,8 @@ class MotionSpectra(ClassifierMethod):
             return function(pictures.mul_(rate[tile]), motion * rate[tile, ..., None])
 
         sizes = {"least": 32, "multiple": 32}
-        return tiled(described, total, 22 * height * width, frames.device, **sizes), usable
+        values = tiled(described, total, 22 * height * width, frames.device, **sizes)
+        return values if places is None else values[places], usable
 
 
 @dataclass
@@ -186,9 +196,9 @@ class SignatureSpectrum(MotionSpectra):
             hog = ops.hog(pictures, orientations=self.bins, pixels_per_cell=cell, cells_per_block=2)
             return torch.cat([motion.norm(dim=3).sum((1, 2))[:, None], hog], 1)
 
-        values, _ = self.describe(batch, with_activity)
         period = ops.gait_period(batch.masks, batch.lengths, batch.times)
         cycles = ops.gait_cycles(period, batch.lengths, batch.times)
+        values, _ = self.describe(batch, with_activity, only=cycles == 0)
         kept = ops.key_frames(values[:, 0], cycles, batch.lengths, count=self.key_frames) & (
             cycles == 0
         )
