@@ -18,9 +18,9 @@ import torch
 from torch import Tensor
 
 import gaittorch
-from eval import dynamics_baselines as peers
-from eval.baselines import process_pool
 from eval.measure import OURS, markdown, race, run_command, run_parts
+from eval.peers import dynamics as peers
+from eval.peers import process_pool
 from eval.speed import races_table
 from gaittorch.methods import create
 from gaittorch.methods.dynamics import Dynamics

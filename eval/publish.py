@@ -3,11 +3,34 @@
 import re
 from pathlib import Path
 
-from eval import accuracy, dynamics_speed, flbp_paper, fused, speed, stps
-from eval.measure import load_results, markdown
+from eval import accuracy, dynamics_speed, flbp_paper, fused, pipelines, scale, speed, stages, stps
+from eval.measure import OURS, duration, load_results, markdown
 
 ROOT = Path(__file__).parents[1]
 _BLOCK = re.compile(r"(<!-- figures: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def speed_headline() -> str:
+    steps, whole, large = map(load_results, ("stages", "pipelines", "scale"))
+    svm = {
+        side: {"median": run["fit_s"] + run["predict_s"]}
+        for side, run in load_results("speed")["large_svm"]["runs"].items()
+    }
+    races = {
+        "`pack`, 3,360 synthetic PNGs of 1280x960": large["large_frames"]["seconds"],
+        "Sub-pixel motion, 8,192 pairs of 64x44": steps["motion"]["64x44"]["set"],
+        "HOG, 8,192 frames of 64x44": steps["hog"]["64x44"]["set"],
+        "SVM, 3,951 synthetic classes": svm,
+        "`flbp-svm`, all of CASIA-B": whole["flbp-svm"]["store"]["seconds"],
+        "`stps-svm`, CASIA-B at 90 degrees": whole["stps-svm"]["store"]["seconds"],
+    }
+    rows = [["Job", "Ours", "Peer", "Speed-up"]]
+    for job, times in races.items():
+        ours, peers = times.pop(OURS)["median"], {k: t["median"] for k, t in times.items()}
+        peer = min(peers, key=peers.__getitem__)
+        name = "The conventional pipeline" if peer == pipelines.PEER else peer
+        rows.append([job, duration(ours), name, f"{peers[peer] / ours:.1f}x"])
+    return markdown(rows)
 
 
 def blocks() -> dict[str, str]:
@@ -24,10 +47,14 @@ def blocks() -> dict[str, str]:
         "machine": f"Measured on {machine['cores']} cores of an {machine['cpu']}, with "
         + ", ".join(f"{name} {number}" for name, number in machine["versions"].items())
         + ".",
-        "races": speed.races_table(times | learning),
+        "speed-headline": speed_headline(),
+        "races": speed.races_table({"video": times["video"]} | learning),
+        "stages": stages.table(load_results("stages")),
+        "pipelines": pipelines.table(load_results("pipelines")),
+        **scale.tables(load_results("scale")),
         "dynamics-scale": dynamics_speed.scale_table(learning),
         **fused.tables(load_results("fused")),
-        "commands": speed.commands_table(times),
+        **{name: table(times[name]) for name, table in speed.TABLES.items()},
         "flbp-paper": flbp_paper.tables(load_results("flbp_paper")),
         **stps.tables(load_results("stps")),
         **{protocol: accuracy.table(scores[protocol]) for protocol in accuracy.DATA_SETS},

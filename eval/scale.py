@@ -4,6 +4,7 @@ The full size needs about 30 GB of temporary space.
 """
 
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,7 @@ SUBJECTS, PRESENT, FRAMES = 10_307, 0.9, 6
 VIEWS = (*range(0, 91, 15), *range(180, 271, 15))
 SHARES = {"hundredth": 100, "tenth": 10, "full": 1}
 METHODS = ("gei-lda", "fused")
+REAL_FRAMES, ASSUMED_GPU_LEAD = 18e6, 30
 _BUILDS = 32
 _GAITTORCH = sys.executable, "-m", "gaittorch"
 
@@ -123,6 +125,20 @@ def ranks(data: Path) -> dict[str, Any]:
     return dict(zip(contestants, np.median(rounds, 0).tolist(), strict=True))
 
 
+def _estimate(full: dict[str, Any], frames_per_s: float) -> str:
+    """Extraction is taken to grow with the frames, and whatever is not tensor work to stay."""
+    rows = [["Step", "Estimate for two cores", "For 16 cores and a GPU"]]
+    times = {"`pack`": (packing := REAL_FRAMES / frames_per_s, packing / 8)}
+    for method in METHODS:
+        stages = full[method]["stages"]
+        host = full[method]["seconds"] - sum(stages.values()) + stages["load"]
+        more = stages["extract"] * (REAL_FRAMES / (FRAMES * full["sequences"]) - 1)
+        tensors = full[method]["seconds"] - host + more
+        times[f"`evaluate`, `{method}`"] = host + tensors, host + tensors / ASSUMED_GPU_LEAD
+    rows += [[step, *(f"{math.ceil(s / 60)} min" for s in pair)] for step, pair in times.items()]
+    return markdown(rows)
+
+
 def tables(record: dict[str, Any]) -> dict[str, str]:
     rows = [["Size", "Sequences", "`pack`", *(f"`evaluate`, `{method}`" for method in METHODS)]]
     for share in filter(record.get, SHARES):
@@ -133,6 +149,7 @@ def tables(record: dict[str, Any]) -> dict[str, str]:
     ours, theirs = (large["frames"] / taken["median"] for taken in large["seconds"].values())
     return {
         "mvlp": markdown(rows),
+        "mvlp-estimate": _estimate(record["full"], ours),
         "large-frames": f"`pack` reads {ours:,.0f} synthetic 1280x960 PNGs a second, and an OpenCV "
         f"pool {theirs:,.0f}: {ours / theirs:.1f}x.",
         "ranks": f"Two ranks of one thread each extract {times['one'] / times['two']:.2f}x as fast "
