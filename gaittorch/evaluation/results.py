@@ -1,4 +1,4 @@
-"""The result of an evaluation, as figures, as a table and as JSON."""
+"""The result of an evaluation, as figures, as tables and as JSON."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -9,15 +9,38 @@ import numpy as np
 
 from gaittorch.data import Skip, Store
 from gaittorch.data.records import counted, name_filter, natural_key, summarise_skips
+from gaittorch.evaluation.charts import roc_points
+from gaittorch.evaluation.export import write_export
 from gaittorch.evaluation.metrics import Trials
 from gaittorch.evaluation.protocols import Protocol
+from gaittorch.evaluation.report import write_report
+from gaittorch.evaluation.tables import Cell, Number, Table
+from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike, write_json
 
 SYNTHETIC_NOTE = "SYNTHETIC data: these figures are no evidence of accuracy on real people."
 
 
+class _Publishable:
+    def report(self: Any, file: PathLike, *, command: str | None = None) -> None:
+        """Write one self-contained HTML page. It holds silhouettes, which are biometric data.
+
+        Args:
+            command: The command line to show, as ``shlex.join`` quotes it. By default, one is
+                made that repeats the run.
+        """
+        write_report(self, file, command)
+
+    def export(self: Any, folder: PathLike, *, figures: str = "pdf") -> None:
+        """Write the tables as CSV and LaTeX, and the figures as ``pdf`` or ``png``.
+
+        An earlier export is replaced. A file that it did not write, or that was edited, is not.
+        """
+        write_export(self, folder, figures)
+
+
 @dataclass(frozen=True, repr=False)
-class Result:
+class Result(_Publishable):
     """What ``evaluate`` returns. Figures are percentages by probe set; ``print`` gives the table.
 
     Attributes:
@@ -45,6 +68,16 @@ class Result:
     @property
     def synthetic(self) -> bool:
         return self.store.synthetic
+
+    @property
+    def caution(self) -> str:
+        """What must go wherever these figures do."""
+        return SYNTHETIC_NOTE * self.synthetic
+
+    @cached_property
+    def title(self) -> str:
+        people = counted(len(set(self.trials.subject.tolist())), "subject")
+        return f"{self.method} on {self.protocol.name}, {people}"
 
     @cached_property
     def sets(self) -> dict[str, Trials]:
@@ -122,40 +155,82 @@ class Result:
 
     def table(self) -> str:
         """Rank-1 by view and probe set, then the other measures and whatever was skipped."""
-        people = counted(len(set(self.trials.subject.tolist())), "subject")
-        lines = [
-            f"{self.method} on {self.protocol.name}, {people}",
-            *[SYNTHETIC_NOTE] * self.synthetic,
-            "",
-        ]
-        views = sorted(set(self.trials.view.tolist()), key=natural_key)
-        if views != [""]:
-            rows = [["Rank-1 (%)", *views, "Mean"]]
-            # Across conditions there is a row for each gallery, as those sets are reported.
-            by_gallery = self.protocol.across == "condition"
-            groups = self.trials.by("gallery_view") if by_gallery else self.sets
-            rows[0][0] += ": gallery \\ probe" * by_gallery
-            for name, trials in groups.items():
-                by_view = trials.by("view")
-                cells = [f"{by_view[v].rank_k():.1f}" if v in by_view else "-" for v in views]
-                rows.append([name, *cells, f"{trials.rank_k():.1f}"])
-            lines += [*text_table(rows), ""]
-        rows = [["", "Probes", "Rank-1", "Rank-5", "Rank-10", "Precision", "Recall", "F-measure"]]
+        lines = [self.title, *[SYNTHETIC_NOTE] * self.synthetic, ""]
+        for table in self.tables:
+            lines += [*table.lines(), ""]
+        stages = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in self.seconds.items())
+        lines += [*self.remarks, *summarise_skips(self.skips), f"Time on {self.device}: {stages}"]
+        return "\n".join(lines)
+
+    @cached_property
+    def views(self) -> list[str]:
+        """The probes' views or, across conditions, their conditions."""
+        return sorted(set(self.trials.view.tolist()), key=natural_key)
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        """The tables that every form of the result shows."""
+        ranks: list[list[Cell]] = []
+        measures: list[list[Cell]] = []
         for name, trials in self.sets.items():
             count, *shares = _figures(trials).values()
-            rows.append([name, f"{count:,}", *(f"{share:.1f}" for share in shares)])
-        lines += [*text_table(rows), ""]
-        rows = [["", "Rank-1, 95% interval", "mAP", "EER", "Open-set rate at 5%"]]
-        for name, trials in self.sets.items():
+            ranks.append([name, Number(count, ","), *map(Number, shares)])
             shares = [
                 trials.mean_average_precision(),
                 trials.equal_error_rate(),
                 trials.open_set_rate(),
             ]
             interval = "{:.1f} to {:.1f}".format(*trials.interval())
-            rows.append([name, interval, *("-" if s is None else f"{s:.1f}" for s in shares)])
-        lines += [*text_table(rows), ""]
+            measures.append([name, interval, *map(Number, shares)])
+        return [
+            *filter(None, [self.view_table]),
+            Table(
+                "identification",
+                "Identification (%)",
+                ["", "Probes", "Rank-1", "Rank-5", "Rank-10", "Precision", "Recall", "F-measure"],
+                ranks,
+            ),
+            Table(
+                "measures",
+                "Uncertainty, retrieval and verification (%)",
+                ["", "Rank-1, 95% interval", "mAP", "EER", "Open-set rate at 5%"],
+                measures,
+            ),
+        ]
 
+    @cached_property
+    def view_table(self) -> Table | None:
+        """Rank-1 by the probes' view, if the data has views."""
+        if self.views == [""]:
+            return None
+        # Across conditions there is a row for each gallery, as those sets are reported.
+        if self.protocol.across == "condition":
+            return self._by_gallery("views", "Rank-1 (%) by condition", self.trials)
+        return self._by_view("views", "Rank-1 (%) by view", "Rank-1 (%)", self.sets)
+
+    @cached_property
+    def view_pairs(self) -> list[Table]:
+        """Across views, each probe set's rank-1 for every view of the gallery and of the probe."""
+        return [
+            self._by_gallery(f"view-pairs-{number}", f"Rank-1 (%) by pair of views: {name}", trials)
+            for number, (name, trials) in enumerate(self.sets.items(), 1)
+            if self.protocol.across == "view"
+        ]
+
+    def _by_gallery(self, name: str, title: str, trials: Trials) -> Table:
+        return self._by_view(name, title, "Rank-1 (%): gallery \\ probe", trials.by("gallery_view"))
+
+    def _by_view(self, name: str, title: str, corner: str, groups: dict[str, Trials]) -> Table:
+        rows: list[list[Cell]] = []
+        for label, trials in groups.items():
+            rank1 = {view: part.rank_k() for view, part in trials.by("view").items()}
+            rows.append([label, *map(Number, [*map(rank1.get, self.views), trials.rank_k()])])
+        return Table(name, title, [corner, *self.views, "Mean"], rows)
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        """Rank-1 among some of the probes, and then the notes."""
+        lines = []
         for title, subset in (
             ("whose person is enrolled", self.enrolled),
             (f"outside the tuning subjects {self.protocol.tuned_on}", self.untuned),
@@ -163,9 +238,7 @@ class Result:
             if 0 < sum(map(len, subset.values())) < len(self.trials):
                 figures = (f"{n} {t.rank_k():.1f} of {t.probes():,}" for n, t in subset.items())
                 lines.append(f"Rank-1 among probes {title}: {', '.join(figures)}")
-        stages = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in self.seconds.items())
-        lines += [*self.notes, *summarise_skips(self.skips), f"Time on {self.device}: {stages}"]
-        return "\n".join(lines)
+        return lines + self.notes
 
 
 def _figures(trials: Trials) -> dict[str, Any]:
@@ -174,51 +247,64 @@ def _figures(trials: Trials) -> dict[str, Any]:
 
 
 def _curves(trials: Trials) -> dict[str, Any]:
-    rates = np.logspace(-4, 0, 41)
     return {
         "rank1_interval": trials.interval(),
         "cmc": trials.cmc(),
         "map": trials.mean_average_precision(),
         "eer": trials.equal_error_rate(),
-        "roc": (100 * np.stack([rates, np.interp(rates, *trials.roc())], 1)).tolist(),
+        "roc": roc_points(trials).tolist(),
         "open_set_rate": trials.open_set_rate(),
     }
 
 
-class Comparison(list[Result]):
+class Comparison(list[Result], _Publishable):
     """Several results. ``print`` gives one table, with the settings in which runs differ."""
 
     def __repr__(self) -> str:
-        return _compared(self) if self else "No results."
+        if not self:
+            return "No results."
+        title = [self[0].protocol.name, *[SYNTHETIC_NOTE] * self[0].synthetic, ""]
+        notes = dict.fromkeys(note for result in self for note in result.notes)
+        skips = dict.fromkeys(skip for result in self for skip in result.skips)
+        return "\n".join([*title, *self.summary.lines(), *notes, *summarise_skips(skips)])
 
     def save(self, file: PathLike) -> None:
         write_json(file, [result.to_dict() for result in self])
 
+    @property
+    def caution(self) -> str:
+        return SYNTHETIC_NOTE * any(result.synthetic for result in self)
 
-def _compared(results: list[Result]) -> str:
-    first = results[0]
-    varied = [
-        key
-        for key in first.settings
-        if any(r.method == first.method and r.settings[key] != first.settings[key] for r in results)
-    ]
-    rows = [["Rank-1 (%)", *varied, *first.sets, "Mean", "Seconds"]]
-    for result in results:
-        rank1 = result.rank1
-        figures = [f"{rank1[name]:.1f}" if name in rank1 else "-" for name in first.sets]
-        settings = [str(result.settings.get(key, "")).lower() for key in varied]
-        mean, seconds = np.mean(list(rank1.values())), sum(result.seconds.values())
-        rows.append([result.method, *settings, *figures, f"{mean:.1f}", f"{seconds:.2f}"])
-    title = [first.protocol.name, *[SYNTHETIC_NOTE] * first.synthetic, ""]
-    notes = dict.fromkeys(note for result in results for note in result.notes)
-    skips = dict.fromkeys(skip for result in results for skip in result.skips)
-    return "\n".join([*title, *text_table(rows), *notes, *summarise_skips(skips)])
+    @property
+    def labels(self) -> list[str]:
+        """Each run's method, with the settings in which runs differ."""
+        varied = self._varied()
+        return [
+            " ".join([r.method, *(f"{k}={r.settings[k]}" for k in varied if k in r.settings)])
+            for r in self
+        ]
+
+    @property
+    def summary(self) -> Table:
+        """Rank-1, with a row for each run."""
+        varied, sets = self._varied(), self[0].sets
+        rows: list[list[Cell]] = []
+        for result in self:
+            rank1 = result.rank1
+            settings = [_setting(result.settings.get(key, "")) for key in varied]
+            figures = map(Number, [*map(rank1.get, sets), float(np.mean([*rank1.values()]))])
+            seconds = Number(sum(result.seconds.values()), ".2f")
+            rows.append([result.method, *settings, *figures, seconds])
+        header = ["Rank-1 (%)", *varied, *sets, "Mean", "Seconds"]
+        return Table("comparison", "Rank-1 (%) of each run", header, rows)
+
+    def _varied(self) -> list[str]:
+        if not self:
+            raise InputError("the comparison is empty, so there is nothing to write.")
+        first = self[0]
+        alike = [result for result in self if result.method == first.method]
+        return [k for k, v in first.settings.items() if any(r.settings[k] != v for r in alike)]
 
 
-def text_table(rows: list[list[str]]) -> list[str]:
-    """Lines with the first column to the left and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in rows
-    ]
+def _setting(value: Any) -> Cell:
+    return Number(value, "") if type(value) in (int, float) else str(value).lower()

@@ -1,0 +1,75 @@
+"""A table, and its forms as text, CSV and LaTeX."""
+
+import csv
+import io
+from dataclasses import dataclass
+
+from gaittorch.evaluation.escaping import for_latex, for_spreadsheet
+
+
+@dataclass(frozen=True)
+class Number:
+    """A cell that is no name. ``None`` is a figure that could not be measured."""
+
+    value: float | None
+    form: str = ".1f"
+
+    def __str__(self) -> str:
+        return "-" if self.value is None else format(self.value, self.form)
+
+
+Cell = str | Number
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that each begin with their label.
+
+    Attributes:
+        name: The stem of its exported files.
+    """
+
+    name: str
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+    def lines(self) -> list[str]:
+        return text_table([self.header, *([*map(str, row)] for row in self.rows)])
+
+    def csv(self, note: str = "") -> str:
+        """Figures are not rounded. A note gets a column, so that it stays with any copied row."""
+        stream = io.StringIO()
+        extra = [note] if note else []
+        rows: list[list[Cell]] = [[*self.header, *["Note"] * len(extra)]]
+        csv.writer(stream).writerows(
+            [cell.value if isinstance(cell, Number) else for_spreadsheet(cell) for cell in row]
+            for row in rows + [[*row, *extra] for row in self.rows]
+        )
+        return stream.getvalue()
+
+    def latex(self, note: str = "") -> str:
+        """A ``tabular`` for the booktabs package."""
+        header, *rows = (
+            " & ".join(for_latex(str(cell)) for cell in row) + r" \\"
+            for row in [[*self.header], *self.rows]
+        )
+        columns = len(self.header)
+        lines = [
+            f"% {for_latex(self.title)}",
+            rf"\begin{{tabular}}{{l{'r' * (columns - 1)}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            *[rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {for_latex(note)}}} \\"]
+            * bool(note),
+            r"\end{tabular}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def text_table(rows: list[list[str]]) -> list[str]:
+    """Lines with the first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for name, *cells in rows
+    ]
