@@ -51,10 +51,7 @@ class Table:
     def latex(self, note: str = "") -> str:
         """A ``tabular`` for the booktabs package."""
         cells: list[list[Cell]] = [[*self.header], *self.rows]
-        header, *rows = (
-            " & ".join(for_latex(str(cell)) for cell in row) + r" \\"
-            for row in cells
-        )
+        header, *rows = (" & ".join(for_latex(str(cell)) for cell in row) + r" \\" for row in cells)
         columns = len(self.header)
         lines = [
             f"% {for_latex(self.title)}",
