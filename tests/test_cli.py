@@ -109,3 +109,24 @@ def test_errors_are_one_message_and_no_traceback(run, store, tmp_path):
 def test_names_from_the_data_cannot_steer_the_terminal(run, tmp_path):
     output = run("inspect", write_lab(tmp_path, people=("\x1b[2Jeve", "b\udce9a"), takes=1))
     assert r"\x1b[2Jeve, b\udce9a" in output
+
+
+def test_reports_exports_bench_and_the_cache_from_the_command_line(run, store, tmp_path):
+    page, paper = tmp_path / "report.html", tmp_path / "paper"
+    options = "--report", page, "--export", paper, "--figures", "png"
+    assert f"Wrote {page}" in run("evaluate", store, "-m", "gei-nn", *options)
+    assert f"gaittorch evaluate {store} -m gei-nn --report" in page.read_text()
+    assert (paper / "cmc.png").read_bytes().startswith(b"\x89PNG")
+    assert ".html" in run("evaluate", store, "--report", tmp_path / "r.pdf", status=1)
+    assert "--export" in run("evaluate", store, "--figures", "png", status=1)
+
+    run("bench", store, "--stage", "hog,lbp", "--batch", "1,2", "--json", tmp_path / "bench.json")
+    rows = json.loads((tmp_path / "bench.json").read_text())["rows"]
+    assert [(row["name"], row["frames"]) for row in rows[1:3]] == [("lbp", 32), ("hog", 64)]
+    assert "whole numbers" in run("bench", "--batch", "many", status=1)
+
+    run("export", store, tmp_path / "tree", "--subjects", "2")
+    assert len(list((tmp_path / "tree").rglob("*.pkl"))) == 20
+    assert "gei-nn" in run("cache")
+    run("cache", "--clear")
+    assert "gei-nn" not in run("cache")

@@ -1,9 +1,12 @@
 import re
+import shlex
 import shutil
 
 import pytest
+import typer
 
 from eval import publish
+from gaittorch.cli import app
 from gaittorch.evaluation import PROTOCOLS
 from gaittorch.methods import METHODS
 from gaittorch.methods.settings import settings_of
@@ -28,10 +31,22 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("page", ["python.md", "dynamics.md"])
+@pytest.mark.parametrize("page", ["python.md", "dynamics.md", "reports.md", "data.md"])
 def test_the_python_examples_run(page, walkers, tmp_path, monkeypatch, capsys):
     shutil.copytree(walkers, tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
     exec("\n".join(examples), {"__name__": __name__})
-    assert capsys.readouterr().out
+    assert capsys.readouterr().out or (tmp_path / "for-opengait").is_dir()
+
+
+def test_every_command_in_the_docs_has_the_options_that_it_shows():
+    commands = typer.main.get_command(app).commands
+    pages = [*publish.pages(), *publish.ROOT.glob("train/*.toml")]
+    pattern = r"(?:^[# ]*|&& |-m |`)gaittorch ([a-z][^`&\n]*)"
+    lines = [line for p in pages for line in re.findall(pattern, p.read_text("utf-8"), re.M)]
+    shown = [shlex.split(line, comments=True) for line in lines if line.split()[0] in commands]
+    assert len(shown) > 30
+    for name, *words in shown:
+        known = {option for parameter in commands[name].params for option in parameter.opts}
+        assert {word for word in words if word.startswith("-")} <= known, name

@@ -18,11 +18,12 @@ from PIL import Image
 import gaittorch
 from gaittorch import GaitError, ops
 from gaittorch.cli.commands import app
-from gaittorch.evaluation import Comparison, Protocol, charts
-from gaittorch.evaluation.escaping import for_shell
-from gaittorch.evaluation.mistakes import worst_mistakes
-from gaittorch.evaluation.reproduction import commands
-from gaittorch.evaluation.tables import Number, Table
+from gaittorch.evaluation import Comparison, Protocol
+from gaittorch.evaluation.reporting import charts
+from gaittorch.evaluation.reporting.escaping import for_shell
+from gaittorch.evaluation.reporting.mistakes import worst_mistakes
+from gaittorch.evaluation.reporting.reproduction import commands
+from gaittorch.evaluation.reporting.tables import Number, Table
 from tests.trees import write_lab
 
 NAMES = ("<b>&'\"", "=1+1", "_$\\nope$", "张伟", os.fsdecode(b"caf\xe9"))
@@ -211,10 +212,8 @@ def test_the_made_command_repeats_the_run(raw, walkers, store, capsys):
     result = gaittorch.evaluate(data, "flbp-svm", settings={"root": False, "C": 3}, **choices)
     command, caveats = commands([result])
     assert (shlex.split(command)[2], caveats) == (str(data), [])
-    assert command.endswith(
-        "--method flbp-svm --set root=False --set C=3.0 --protocol holdout "
-        "--subjects 002-004,007 --views 090 --seed 5"
-    )
+    assert "--method flbp-svm --set root=False --set C=3.0 --protocol holdout --seed 5" in command
+    assert command.endswith("--subjects 002-004,007 --views 090")
     app(shlex.split(command)[1:], standalone_mode=False)
     assert capsys.readouterr().out.splitlines()[:-1] == str(result).splitlines()[:-1]
 
@@ -228,7 +227,7 @@ def test_the_command_says_what_it_cannot_repeat(plain, guessed, store, tmp_path,
     assert "--model MODEL" in commands([gaittorch.evaluate(store, model=model, subjects="5-8")])[0]
     gaittorch.extract(store, "gei-nn").save(tmp_path / "e.npz")
     other = gaittorch.evaluate(store, embeddings=tmp_path / "e.npz", settings={"metric": "cosine"})
-    assert "--embeddings e.npz --set metric=cosine" in page_of(other, tmp_path)
+    assert f"--embeddings {tmp_path}/e.npz --set metric=cosine" in page_of(other, tmp_path)
 
 
 def test_an_export_holds_the_figures_of_the_result(guessed, tmp_path):

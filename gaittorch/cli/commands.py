@@ -1,9 +1,10 @@
 """The commands. Nothing heavy is imported until one of them runs."""
 
 import re
+import shlex
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -53,6 +54,28 @@ def finish(outcome: object, *outputs: tuple[Path | None, Callable[[Path], object
             if path:
                 write(path)
                 show(f"Wrote {path}")
+
+
+def _publisher(
+    json: Path | None, report: Path | None, export: Path | None, figures: str
+) -> Callable[[Any], None]:
+    """Check where results are to go, before the work, and return what sends them there."""
+    from gaittorch.evaluation.reporting.export import check_export
+    from gaittorch.evaluation.reporting.report import check_report
+
+    if report:
+        check_report(report)
+    if export:
+        check_export(export, figures)
+    elif figures != "pdf":
+        raise InputError("--figures is the format for --export FOLDER. Give that too.")
+    command = shlex.join(["gaittorch", *sys.argv[1:]])
+    return lambda result: finish(
+        result,
+        (json, result.save),
+        (report, partial(result.report, command=command)),
+        (export, partial(result.export, figures=figures)),
+    )
 
 
 def _version(asked: bool) -> None:
@@ -190,6 +213,9 @@ def evaluate(
     scores: Annotated[Path | None, Option(help="Also write every score to this .npz.")] = None,
     protocol: o.Protocol = "holdout",
     json: o.Json = None,
+    report: o.Report = None,
+    export: o.Export = None,
+    figures: o.Figures = "pdf",
     set_: o.Set = None,
     config: o.Config = None,
     subjects: o.Subjects = None,
@@ -203,7 +229,8 @@ def evaluate(
 ) -> None:
     """Score methods, a model or another tool's embeddings under a protocol."""
     for output in json, scores:
-        check_output(output, data, config, model, embeddings)
+        check_output(output, data, config, model, embeddings, Path(protocol))
+    publish = _publisher(json, report, export, figures)
     names = o.listed(method)
     options = o.shared(subjects, views, layout, workers, device=device, memory=memory, seed=seed)
     options |= {"settings": o.settings(config, set_), "cache": not no_cache}
@@ -215,7 +242,7 @@ def evaluate(
         if len(names) > 1
         else gaittorch.evaluate(data, next(iter(names), None), protocol, scores=scores, **options)
     )
-    finish(result, (json, result.save))
+    publish(result)
 
 
 @app.command()
@@ -225,6 +252,9 @@ def sweep(
     method: o.Method = "fused",
     protocol: o.Protocol = "holdout",
     json: o.Json = None,
+    report: o.Report = None,
+    export: o.Export = None,
+    figures: o.Figures = "pdf",
     set_: Annotated[
         list[str] | None, Option("--set", metavar="KEY=A,B,C", help="The values to try.")
     ] = None,
@@ -239,9 +269,10 @@ def sweep(
     no_cache: o.NoCache = False,
 ) -> None:
     """Score every combination of some settings."""
-    check_output(json, data, config)
+    check_output(json, data, config, Path(protocol))
     if not set_:
         raise InputError("sweep needs values to try, such as --set threshold=5,15,25.")
+    publish = _publisher(json, report, export, figures)
     results = gaittorch.sweep(
         data,
         method,
@@ -252,4 +283,4 @@ def sweep(
         seed=seed,
         cache=not no_cache,
     )
-    finish(results, (json, results.save))
+    publish(results)

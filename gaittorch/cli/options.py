@@ -52,6 +52,9 @@ Memory = Annotated[
 Seed = Annotated[int, Option(min=0, help="For anything random, such as the holdout split.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the user's cache.")]
 Json = Annotated[Path | None, Option("--json", help="Also write every figure to this file.")]
+Report = Annotated[Path | None, Option(help="Also write this self-contained HTML page.")]
+Export = Annotated[Path | None, Option(help="Also write CSV, LaTeX and figures to this folder.")]
+Figures = Annotated[str, Option(help="The format of exported figures: pdf or png.")]
 
 
 def shared(

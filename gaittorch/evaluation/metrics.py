@@ -64,8 +64,8 @@ class Trials:
 
     def by(self, column: str) -> dict[str, "Trials"]:
         values = getattr(self, column)
-        names = sorted(np.unique(values).tolist(), key=natural_key)
-        return {name: self[values == name] for name in names}
+        names = sorted(set(values.tolist()), key=natural_key)
+        return {name: self[values == name] if len(names) > 1 else self for name in names}
 
     def cells(self) -> Iterator["Trials"]:
         """The trials of each pair of views. Every figure is a mean over these."""
@@ -73,7 +73,7 @@ class Trials:
             yield from trials.by("gallery_view").values()
 
     def probes(self) -> int:
-        return len(np.unique(self.probe))
+        return len(set(self.probe.tolist()))
 
     @cached_property
     def _cell(self) -> NDArray[np.intp]:
@@ -144,15 +144,11 @@ class Trials:
 
     def macro(self) -> dict[str, float]:
         """Precision, recall and F-measure in percent, each a mean over the probes' people."""
-        figures = [
-            precision_recall_fscore_support(
-                cell.subject,
-                cell.predicted,
-                labels=np.unique(cell.subject),
-                average="macro",
-                zero_division=0,
-            )[:3]
-            for cell in self.cells()
-        ]
+        figures = []
+        for cell in self.cells():
+            # As numbers, which scikit-learn sorts several times faster than names.
+            true, given = np.unique([cell.subject, cell.predicted], return_inverse=True)[1]
+            options = {"labels": np.unique(true), "average": "macro", "zero_division": 0}
+            figures.append(precision_recall_fscore_support(true, given, **options)[:3])
         means = (100 * np.mean(figures, 0)).tolist()
         return dict(zip(("precision", "recall", "f_measure"), means, strict=True))

@@ -9,12 +9,12 @@ import numpy as np
 
 from gaittorch.data import Skip, Store
 from gaittorch.data.records import counted, name_filter, natural_key, summarise_skips
-from gaittorch.evaluation.charts import roc_points
-from gaittorch.evaluation.export import write_export
 from gaittorch.evaluation.metrics import Trials
 from gaittorch.evaluation.protocols import Protocol
-from gaittorch.evaluation.report import write_report
-from gaittorch.evaluation.tables import Cell, Number, Table
+from gaittorch.evaluation.reporting.charts import roc_points
+from gaittorch.evaluation.reporting.export import write_export
+from gaittorch.evaluation.reporting.report import write_report
+from gaittorch.evaluation.reporting.tables import Cell, Number, Table
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike, write_json
 
@@ -45,6 +45,7 @@ class Result(_Publishable):
 
     Attributes:
         store: The data that was scored.
+        options: The command line's options for this run, with ``None`` for an object from Python.
         split: The people who trained, were enrolled and were probed, and the seed.
         seconds: The time of each stage.
     """
@@ -53,6 +54,7 @@ class Result(_Publishable):
     settings: dict[str, Any]
     protocol: Protocol
     store: Store
+    options: list[tuple[str, str | None]]
     trials: Trials
     split: dict[str, Any]
     skips: list[Skip]

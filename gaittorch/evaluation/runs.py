@@ -1,5 +1,6 @@
 """Evaluating methods under a protocol: one, several, or one over a grid of settings."""
 
+import os
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -11,7 +12,7 @@ from gaittorch.data import Data, load
 from gaittorch.data.records import Names, natural_key, spans_of
 from gaittorch.evaluation.diagnosis import versions
 from gaittorch.evaluation.embeddings import read_embeddings
-from gaittorch.evaluation.protocols import Protocol, find_protocol
+from gaittorch.evaluation.protocols import PROTOCOLS, Protocol, find_protocol
 from gaittorch.evaluation.results import Comparison, Result
 from gaittorch.evaluation.rounds import Rounds
 from gaittorch.evaluation.splits import Splits
@@ -34,7 +35,7 @@ _LOADING = ("layout", "subjects", "views", "workers", "cache")
 def evaluate(
     data: Data,
     method: MethodLike | None = None,
-    protocol: str | Protocol = "holdout",
+    protocol: PathLike | Protocol = "holdout",
     *,
     settings: Settings | None = None,
     model: Model | PathLike | None = None,
@@ -55,6 +56,7 @@ def evaluate(
         data: Raw data or a store.
         method: A name, an object with the four steps, or a function from a batch to features.
             By default ``fused``.
+        protocol: A name, the path of a ``.toml`` file, or a :class:`Protocol`.
         settings: Changes to the method's defaults. An unknown key is an error.
         model: In place of a method: one from ``train``, which is not fitted again.
         embeddings: In place of a method: a ``.npz`` file. Its one setting is ``metric``.
@@ -70,6 +72,7 @@ def evaluate(
     if sum(part is not None for part in (method, model, embeddings)) > 1:
         raise InputError("give only one of a method, a model and embeddings.")
     chosen: Any
+    model_given = model
     if model is not None:
         check_no_settings(method, settings)
         model = Model.load(model)
@@ -112,12 +115,23 @@ def evaluate(
             trained if walks is None else set(splits.subject[walks].tolist()), key=natural_key
         )
 
+    given: list[tuple[str, Any]] = [
+        ("method", method),
+        ("model", model_given),
+        ("embeddings", embeddings),
+    ]
+    given += [("set", f"{key}={settings_of(chosen)[key]}") for key in settings or ()]
+    given += [
+        ("protocol", rules.name if rules in PROTOCOLS.values() else protocol),
+        ("seed", str(seed)),
+    ]
     folds = [{"train": people(train), "test": people(test)} for train, test in splits.folds]
     return Result(
         method=name,
         settings=settings_of(chosen),
         protocol=rules,
         store=store,
+        options=[(option, _as_typed(value)) for option, value in given if value is not None],
         trials=trials,
         split={"seed": seed, "subjects": folds, "frames": str(store.preparation)},
         skips=features.skips,
@@ -126,6 +140,10 @@ def evaluate(
         versions=versions(),
         seconds=clock.seconds,
     )
+
+
+def _as_typed(value: object) -> str | None:
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else None
 
 
 def _check_overlap(model: Model, known: list[str], splits: Splits, walks: list[Any]) -> None:
@@ -152,7 +170,7 @@ def _check_overlap(model: Model, known: list[str], splits: Splits, walks: list[A
 def compare(
     data: Data,
     methods: Sequence[MethodLike],
-    protocol: str | Protocol = "holdout",
+    protocol: PathLike | Protocol = "holdout",
     *,
     settings: Settings | None = None,
     **options: Any,
@@ -164,7 +182,7 @@ def compare(
 def sweep(
     data: Data,
     method: MethodLike,
-    protocol: str | Protocol,
+    protocol: PathLike | Protocol,
     grid: Mapping[str, Sequence[Any]],
     *,
     settings: Settings | None = None,
@@ -183,7 +201,7 @@ def sweep(
 def _each(
     data: Data,
     runs: Sequence[tuple[MethodLike, Settings | None]],
-    protocol: str | Protocol,
+    protocol: PathLike | Protocol,
     options: dict[str, Any],
 ) -> Comparison:
     find_protocol(protocol)

@@ -11,13 +11,14 @@ from gaittorch.methods.saved import Model, people_of
 from gaittorch.methods.settings import Settings
 from gaittorch.runtime.devices import DeviceLike, resolve_device, seeded
 from gaittorch.runtime.errors import DataError
+from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.memory import memory_budget
 
 
 def train(
     data: Data,
     method: str = DEFAULT_METHOD,
-    protocol: str | Protocol | None = None,
+    protocol: PathLike | Protocol | None = None,
     *,
     settings: Settings | None = None,
     subjects: Names = None,

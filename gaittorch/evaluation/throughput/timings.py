@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from gaittorch.evaluation.results import text_table
+from gaittorch.evaluation.reporting.tables import text_table
 from gaittorch.runtime.files import PathLike, write_json
 from gaittorch.runtime.memory import format_bytes
 

@@ -5,8 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gaittorch.evaluation.charts import Chart, comparison_charts, score_charts, view_charts
-from gaittorch.evaluation.tables import Table
+from gaittorch.evaluation.reporting.charts import (
+    Chart,
+    comparison_charts,
+    score_charts,
+    view_charts,
+)
+from gaittorch.evaluation.reporting.tables import Table
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.files import PathLike, digest, replacing, write_json
 

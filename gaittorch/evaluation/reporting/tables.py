@@ -4,7 +4,7 @@ import csv
 import io
 from dataclasses import dataclass
 
-from gaittorch.evaluation.escaping import for_latex, for_spreadsheet
+from gaittorch.evaluation.reporting.escaping import for_latex, for_spreadsheet
 
 
 @dataclass(frozen=True)

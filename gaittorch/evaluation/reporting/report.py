@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from gaittorch.data.records import counted, summarise_skips
-from gaittorch.evaluation import charts
-from gaittorch.evaluation.escaping import for_shell, visible
-from gaittorch.evaluation.mistakes import worst_mistakes
-from gaittorch.evaluation.reproduction import commands
+from gaittorch.evaluation.reporting import charts
+from gaittorch.evaluation.reporting.escaping import for_shell, visible
+from gaittorch.evaluation.reporting.mistakes import worst_mistakes
+from gaittorch.evaluation.reporting.reproduction import commands
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike, check_output, replacing
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gaittorch.data.records import natural_key
-from gaittorch.evaluation.escaping import visible
 from gaittorch.evaluation.metrics import Trials
-from gaittorch.evaluation.tables import Cell, Number, Table
+from gaittorch.evaluation.reporting.escaping import visible
+from gaittorch.evaluation.reporting.tables import Cell, Number, Table
 
 if TYPE_CHECKING:
     from gaittorch.evaluation.results import Comparison, Result
@@ -26,7 +26,6 @@ _MOST_CELLS = 160  # Along one side of the confusion matrix. Smaller ones could 
 _MOST_TICKS = 30
 _MOST_WRITTEN = 16  # Cells along a side that each have room for their figure.
 _MOST_LINES = 8
-_MOST_ROC_TRIALS = 50_000  # More would take seconds to sort, and barely move the curve.
 _WIDE_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "WenQuanYi Micro Hei"),
     *("Microsoft YaHei", "PingFang SC", "Arial Unicode MS"),
@@ -161,8 +160,7 @@ def _cmc(lines: list[tuple[str, Trials]], axes: Any, label: Label) -> None:
 
 def _roc(lines: list[tuple[str, Trials]], axes: Any, label: Label) -> None:
     for _, trials in lines:
-        rows = np.random.default_rng(0).permutation(len(trials))[:_MOST_ROC_TRIALS]
-        axes.plot(*roc_points(trials[rows]).T)
+        axes.plot(*roc_points(trials).T)
     axes.set(xscale="log", xlabel="False accepts (%)", ylabel="True accepts (%)", xlim=(0.01, 100))
     axes.xaxis.set_major_formatter("{x:g}")
     _finish_lines(axes, [label(name) for name, _ in lines])
