@@ -42,3 +42,12 @@ def store(walkers, tmp_path_factory):
     folder = tmp_path_factory.mktemp("store")
     gaittorch.pack(walkers, folder)
     return folder
+
+
+@pytest.fixture
+def matmul():
+    """The matrix-product settings, with TF32 switched on as a user's program may have it."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    yield matmul
+    matmul.fp32_precision = before

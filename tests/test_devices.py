@@ -68,15 +68,6 @@ def test_no_step_makes_a_tensor_without_saying_where(name, store):
     assert (scores.argmax(1) == people).float().mean() > 0.8
 
 
-@pytest.fixture
-def matmul():
-    """The matrix-product settings, with TF32 switched on as a user's program may have it."""
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
-    yield matmul
-    matmul.fp32_precision = before
-
-
 def test_the_callers_tf32_setting_is_set_aside_and_restored(matmul):
     with full_precision():
         assert matmul.fp32_precision == "ieee"

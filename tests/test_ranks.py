@@ -78,6 +78,23 @@ def test_a_rank_that_dies_ends_the_job_and_the_rerun_resumes(store, tmp_path, mo
     assert 0 < sum(sizes) < len(expected) / 2
 
 
+def unequal_budgets(store, folder):
+    budget = f"{1 + 0.3 * int(os.environ['RANK'])}MB"
+    with gaittorch.distributed("cpu"):
+        result = gaittorch.evaluate(
+            store, "gei-nn", ACROSS, device="cpu", memory=budget, cache=False
+        )
+        with pytest.raises(GaitError, match="from one process"):
+            gaittorch.enroll(folder / "gallery", store, device="cpu")
+    np.save(folder / f"{os.environ['RANK']}.npy", result.trials.best)
+
+
+def test_ranks_with_unequal_budgets_still_agree(store, tmp_path):
+    assert on_ranks(2, unequal_budgets, store, tmp_path) == [0, 0]
+    expected = gaittorch.evaluate(store, "gei-nn", ACROSS, device="cpu").trials.best
+    np.testing.assert_allclose(np.load(tmp_path / "1.npy"), expected, rtol=1e-4)
+
+
 def blind(folder):
     if os.environ["RANK"] == "1":  # As on a machine with a disk of its own.
         type(folder).exists = lambda path: False

@@ -2,12 +2,14 @@
 
 import json
 import threading
+import time
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import gaittorch
 from gaittorch import GaitError, memory_budget, ops
@@ -16,6 +18,7 @@ from gaittorch.data.tables import Table
 from gaittorch.evaluation.throughput.stages import STAGES
 from gaittorch.methods import METHODS, extraction
 from gaittorch.methods.gei import EnergyImage
+from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.memory import budget_bytes
 from gaittorch.runtime.threads import threaded_map, tiled
 from tests.test_ranks import ACROSS
@@ -65,6 +68,24 @@ def test_tiles_work_under_inference_mode(function, two_threads):
     images = (255 * torch.rand(3000, 64, 44)).round()
     with torch.inference_mode():
         torch.testing.assert_close(function(images.clone())[-2:], function(images[-2:]))
+
+
+def test_function_transforms_and_tracing_see_every_tile(two_threads):
+    images = 30 * torch.rand(40, 20, 20)
+
+    def loss(values):
+        return tiled(lambda tile: values[tile].sin(), 40, 1 << 20, CPU).sum()
+
+    torch.testing.assert_close(torch.func.grad(loss)(images), images.cos())
+    torch.testing.assert_close(torch.vmap(loss)(images[None])[0], images.sin().sum())
+    torch.testing.assert_close(make_fx(loss)(0 * images)(images), images.sin().sum())
+
+
+def test_lanes_leave_the_callers_precision_alone(two_threads, matmul):
+    with torch.autocast("cpu"):
+        for _ in threaded_map(full_precision()(time.sleep), [0.01, 0.03, 0.01, 0.02], CPU):
+            assert torch.is_autocast_enabled("cpu")
+    assert matmul.fp32_precision == "tf32"
 
 
 @given(st.lists(st.integers(0, 11)))
@@ -118,20 +139,25 @@ def test_an_interrupted_extraction_resumes(store, monkeypatch):
 def test_tidying_spares_features_in_use_and_the_latest_large_table(store, cache, monkeypatch):
     monkeypatch.setattr(feature_files, "MOST_BYTES", 1 << 20)
     held = gaittorch.extract(store, "gei-lda", device="cpu", memory="2MB")
+    (cache / "features/mine").mkdir()
+    (cache / "features/mine/large").write_bytes(bytes(2 << 20))
     for threshold in 1, 2:
         gaittorch.extract(store, "flbp-svm", settings={"threshold": threshold})
-    assert len([*cache.glob("features/*/")]) == 2
+    assert len([*cache.glob("features/*/")]) == 3
     assert held.values.shape == (160, 64, 44)
 
 
 def test_the_cache_is_listed_and_cleared_and_nothing_else_is_touched(walkers, cache):
     gaittorch.extract(walkers, "gei-nn", subjects="1")
-    (cache / "notes.txt").touch()
+    theirs = cache / "features/mine/notes.txt", cache / "shards/notes.txt"
+    for file in theirs:
+        file.parent.mkdir(exist_ok=True)
+        file.touch()
     entries = gaittorch.Cache().entries()
     assert sum(e.bytes for e in entries) == sum(f.stat().st_size for f in cache.rglob("*.*"))
     assert f"gei-nn of {walkers}" in str(gaittorch.Cache())
     gaittorch.Cache().clear()
-    assert [file.name for file in cache.iterdir()] == ["notes.txt"]
+    assert (*sorted(cache.rglob("[!.]*.*")),) == theirs
 
 
 def test_bench_times_every_stage_and_method_and_caches_nothing(walkers, tmp_path, cache, device):
@@ -154,9 +180,14 @@ def test_bench_times_every_stage_and_method_and_caches_nothing(walkers, tmp_path
         ({"stages": ["hogg"]}, "Did you mean hog"),
         ({"batches": [0]}, "1 or more"),
         ({"sizes": ["128x88"]}, "give the raw data"),
-        ({"batches": [10**9]}, "memory budget"),
     ],
 )
 def test_bench_refuses_what_it_cannot_do(options, message, store):
     with pytest.raises(GaitError, match=message):
         gaittorch.bench(store, **options)
+
+
+def test_bench_notes_a_batch_that_does_not_fit_and_goes_on(store):
+    timings = gaittorch.bench(store, stages=["hog"], methods=[], batches=[1, 10**9], repeats=1)
+    assert len(timings.rows) == 1
+    assert "memory budget" in timings.notes[0]

@@ -1,12 +1,13 @@
 """Listing and clearing the user's cache."""
 
+import os
 import shutil
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from gaittorch.data.feature_files import ABOUT, size_of
-from gaittorch.runtime.files import cache_root
+from gaittorch.runtime.files import cache_root, is_cached
 from gaittorch.runtime.memory import format_bytes
 
 _FRAMES, _FEATURES = "shards", "features"
@@ -23,18 +24,17 @@ class Cache:
     """Packed frames and features that commands have kept. ``print`` lists them."""
 
     def entries(self) -> list[Entry]:
-        root = cache_root()
-        found = [_entry("Packed frames of raw data", folder) for folder in root.glob(_FRAMES)]
-        for note in root.glob(f"{_FEATURES}/*/{ABOUT}"):
-            found.append(_entry(note.read_text(encoding="utf-8"), note.parent))
-        return sorted(filter(lambda e: e.bytes, found), key=lambda e: e.used, reverse=True)
+        found = [_entry("Packed frames of raw data", files) for files in [_ours(_FRAMES)] if files]
+        for path in _ours(_FEATURES):
+            note = path / ABOUT
+            found.append(_entry(note.read_text("utf-8") if note.exists() else "Features", [path]))
+        return sorted(found, key=lambda entry: entry.used, reverse=True)
 
     def clear(self) -> str:
         """Delete them all. Nothing else in the cache's folder is touched."""
         size = sum(entry.bytes for entry in self.entries())
-        for name in _FRAMES, _FEATURES:
-            if (folder := cache_root() / name).is_dir():
-                shutil.rmtree(folder)
+        for path in _ours(_FRAMES) + _ours(_FEATURES):
+            (shutil.rmtree if path.is_dir() else os.unlink)(path)
         return f"Cleared {format_bytes(size)} from {cache_root()}"
 
     def __repr__(self) -> str:
@@ -46,5 +46,10 @@ class Cache:
         return "\n".join([*lines, f"{total:>10}  in {cache_root()}"])
 
 
-def _entry(about: str, folder: Path) -> Entry:
-    return Entry(about, size_of(folder), datetime.fromtimestamp(folder.stat().st_mtime))
+def _ours(name: str) -> list[Path]:
+    return [*filter(is_cached, (cache_root() / name).glob("*"))]
+
+
+def _entry(about: str, paths: list[Path]) -> Entry:
+    size = sum(size_of(path) if path.is_dir() else path.stat().st_size for path in paths)
+    return Entry(about, size, datetime.fromtimestamp(max(path.stat().st_mtime for path in paths)))

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from gaittorch.runtime import ranks
 from gaittorch.runtime.checksums import signed, verify
-from gaittorch.runtime.files import cache_folder, digest, replacing
+from gaittorch.runtime.files import cache_folder, digest, is_cached, replacing
 
 MOST_BYTES = 4 << 30
 ABOUT = "about.txt"
@@ -48,6 +48,8 @@ class FeatureFolder:
         # A full disk must not stop a run that needs no files.
         with suppress(OSError), FileLock(root / ".lock"):
             self.path.mkdir(exist_ok=True)
+            for file in self.path.glob(".*") if _is_idle(self.path) else ():
+                file.unlink()  # Left by a run that was killed.
             mark = self.path / f".{uuid.uuid4().hex}.use"
             held.callback(mark.unlink, missing_ok=True)
             held.enter_context(FileLock(mark, thread_local=False))
@@ -77,7 +79,7 @@ class FeatureFolder:
         """Drop the least recently used folders beyond the limit, but for one that exceeds it."""
         with suppress(OSError), FileLock(self.path.with_name(".lock")):
             total, large = 0, 0
-            folders = [folder for folder in self.path.parent.iterdir() if folder.is_dir()]
+            folders = [folder for folder in self.path.parent.glob("*/") if is_cached(folder)]
             for folder in sorted(folders, key=lambda folder: -folder.stat().st_mtime_ns):
                 size = size_of(folder)
                 if size > MOST_BYTES:

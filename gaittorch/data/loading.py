@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from gaittorch.data.layouts import Listing
 from gaittorch.data.packing import listed, pack_listing, preparation_of, suited
 from gaittorch.data.preparation import Preparation
 from gaittorch.data.records import Names
@@ -40,18 +41,7 @@ def load(
         path = Path(data).expanduser()
         if not is_store(path):
             listing = listed(path, layout, subjects, views, workers)
-            if cache:
-                folder, scratch = ranks.shared(cache_folder("shards"), "GAITTORCH_CACHE"), None
-            else:
-                folder, scratch = ranks.scratch_folder()
-            like = like or Preparation()
-            if background == "auto" and like.background == NEIGHBOURS:
-                background = NEIGHBOURS  # An empty scene, unlike this, belongs to one place.
-            how = suited(preparation_of(like.size, like.soft, like.fps, background), listing)
-            return replace(
-                pack_listing(listing, folder, how, workers, {}, torch.device("cpu")),
-                scratch=scratch,
-            )
+            return load_listing(listing, like or Preparation(), workers, cache, background)
         data = Store.open(path)
     held = data.preparation
     # Energy images are soft by nature, and compare with the mean of either kind of frame.
@@ -67,3 +57,22 @@ def load(
     if layout not in (None, data.layout):
         raise InputError(f"the store was packed with the {data.layout} layout, not {layout}.")
     return data if subjects is None and views is None else data.select(subjects, views)
+
+
+def load_listing(
+    listing: Listing,
+    like: Preparation,
+    workers: int | None,
+    cache: bool,
+    background: PathLike = "auto",
+) -> Store:
+    """:func:`load` for raw data that is already listed."""
+    if background == "auto" and like.background == NEIGHBOURS:
+        background = NEIGHBOURS  # An empty scene, unlike this, belongs to one place.
+    how = suited(preparation_of(like.size, like.soft, like.fps, background), listing)
+    if cache:
+        folder, scratch = ranks.shared(cache_folder("shards"), "GAITTORCH_CACHE"), None
+    else:
+        folder, scratch = ranks.scratch_folder()
+    store = pack_listing(listing, folder, how, workers, {}, torch.device("cpu"))
+    return replace(store, scratch=scratch)

@@ -27,6 +27,7 @@ from gaittorch.methods.features import Features, embedded
 from gaittorch.methods.saved import Model, check_no_settings, people_of
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.ops import gait_period
+from gaittorch.runtime import ranks
 from gaittorch.runtime.devices import DeviceLike, resolve_device, seeded
 from gaittorch.runtime.errors import DataError, InputError, check_choice
 from gaittorch.runtime.files import PathLike
@@ -244,6 +245,8 @@ class Gallery:
     @contextmanager
     def _changing(self, *, create: bool) -> Iterator[None]:
         """Hold the lock, with nothing remembered from before it or kept after."""
+        if ranks.count() > 1:
+            raise InputError("change a gallery from one process, outside gaittorch.distributed().")
         with locked(self.folder, create=create):
             self._forget()
             try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from gaittorch.data.records import natural_key
 
 NO_RANK = np.iinfo(np.int64).max
 RIVALS = 64
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 def true_ranks(scores: Tensor, truth: Tensor) -> Tensor:
@@ -122,7 +121,7 @@ class Trials:
         thresholds, shares = np.unique(genuine), []
         for scores in impostors, genuine:
             scores.sort()
-            below = np.stack([scores.searchsorted(thresholds, side) for side in _SIDES], 1)
+            below = np.c_[scores.searchsorted(thresholds), scores.searchsorted(thresholds, "right")]
             shares.append(np.r_[0, 1 - below.ravel()[::-1] / len(scores), 1])
         return shares[0], shares[1]
 

@@ -74,7 +74,8 @@ class ClassifierMethod:
 
 
 def fit_on(method: Method, table: Table, people: Tensor, device: torch.device) -> None:
-    features: Any = table if getattr(method, "streams", False) else table.read(device)
+    # A subclass may have a fit of its own, which expects a tensor.
+    features: Any = table if vars(type(method)).get("streams") else table.read(device)
     method.fit(features, people)
 
 

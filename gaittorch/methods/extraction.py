@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -109,9 +109,11 @@ class _Extraction:
         known = {stamp for block in blocks for stamp in block.stamps}
         if missing := [row for row, stamp in enumerate(stamps) if stamp not in known]:
             frame_bytes = getattr(self.method, "frame_bytes", 0)
-            parts = self.store.take(missing).split(self.device, frame_bytes=frame_bytes)
+            own = self.store.take(missing).split(self.device, frame_bytes=frame_bytes)
+            ends = accumulate(ranks.once(lambda: [*map(len, own)]), initial=0)
+            parts = (self.store.take(missing[start:end]) for start, end in pairwise(ends))
             with progress_bar("Extracting", len(missing), "seq") as bar:
-                blocks += ranks.spread(lambda own: self._blocks(self._rows(own, bar)), parts)
+                blocks += ranks.spread(lambda share: self._blocks(self._rows(share, bar)), parts)
             if self.cache:
                 self.folder.tidy()
         _check_shapes(block.row_shape for block in blocks)
@@ -151,21 +153,23 @@ class _Extraction:
                 continue
             waiting.append((stamps, values))
             if sum(v.nbytes for _, v in waiting) > most or time.monotonic() - since > _BLOCK_S:
-                yield self._written(waiting)
+                yield self._written(waiting, home)
                 waiting, since = [], time.monotonic()
         if waiting:
-            yield self._written(waiting)
+            yield self._written(waiting, home)
 
-    def _written(self, waiting: list[_Rows]) -> Block:
+    def _written(self, waiting: list[_Rows], home: torch.device | None) -> Block:
         shape = _check_shapes(tuple(values.shape[1:]) for _, values in waiting)
         stamps = [stamp for part, _ in waiting for stamp in part]
         values = torch.cat([values for _, values in waiting])
-        home = self._home(len(self.store) * values[0].nbytes)
-        if self.ranks > 1 or not home:
-            return Block(stamps, shape, self.folder.write(stamps, values))
-        with suppress(OSError):  # A full disk must not cost the result that is in hand.
-            self.folder.write(stamps, values)
-        return Block(stamps, shape, values.to(home))
+        try:
+            path = self.folder.write(stamps, values)
+            if self.ranks > 1 or not home:
+                return Block(stamps, shape, path)
+        except OSError:
+            if not home:  # Otherwise a full disk must not cost the result that is in hand.
+                raise
+        return Block(stamps, shape, values.to(_CPU if self.ranks > 1 else home))
 
 
 @torch.no_grad()

@@ -77,6 +77,6 @@ def embedded(method: Any, table: Table, device: torch.device) -> Tensor:
         return tile.start, values.cpu() if several else values
 
     several = ranks.count() > 1
-    parts = tiles(len(table), table.row_bytes, device, least=2048)
+    parts = ranks.once(lambda: [*tiles(len(table), table.row_bytes, device, least=2048)])
     found = dict(ranks.spread(lambda own: map(embed, own), parts))
     return torch.cat([found[start] for start in sorted(found)]).to(device)

@@ -188,10 +188,8 @@ def _aligned(images: Tensor, body: Geometry, size: tuple[int, int], samples: int
     strips = images.flatten(0, 1).index_select(0, rows.flatten()).view(count, len(down), width)
     index = columns.long().clamp_(0, width - 1)[:, None, :].expand(-1, len(down), -1)
     aligned = strips.gather(2, index)
-    if aligned.dtype in (
-        torch.bool,
-        torch.uint8,
-    ):  # PyTorch multiplies bytes several times faster than bools.
+    # PyTorch multiplies bytes several times faster than bools.
+    if aligned.dtype in (torch.bool, torch.uint8):
         aligned.view(torch.uint8).mul_(inside.view(torch.uint8)[:, None, :])
     else:
         aligned = aligned * inside[:, None, :]

@@ -1,6 +1,7 @@
 """Choosing a device, and keeping float32 arithmetic the same on all of them."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -9,6 +10,9 @@ import torch
 from gaittorch.runtime.errors import InputError
 
 DeviceLike = str | torch.device
+
+_precisions: list[str] = []
+_precision_lock = threading.Lock()
 
 
 def resolve_device(device: DeviceLike = "auto") -> torch.device:
@@ -56,15 +60,18 @@ def synchronize(device: torch.device) -> None:
 def full_precision() -> Iterator[None]:
     """Keep TF32 and autocast out of matrix products, whatever the caller has switched on."""
     matmul = torch.backends.cuda.matmul
-    before = matmul.fp32_precision
-    matmul.fp32_precision = "ieee"
+    # It is one setting for all threads, so the last to leave restores what the first found.
+    with _precision_lock:
+        _precisions.append(matmul.fp32_precision)
+        matmul.fp32_precision = "ieee"
     try:
         with ExitStack() as stack:
             for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
                 stack.enter_context(torch.autocast(kind, enabled=False))
             yield
     finally:
-        matmul.fp32_precision = before
+        with _precision_lock:
+            matmul.fp32_precision = _precisions.pop()
 
 
 @contextmanager

@@ -3,7 +3,11 @@
 import hashlib
 import json
 import os
+import re
+import shutil
+import tempfile
 import uuid
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -31,6 +35,19 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+class Scratch:
+    """A private temporary folder, which goes when this object does."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="gaittorch-"))
+        weakref.finalize(self, _remove, self.path, os.getpid())
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # And not a forked worker.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:
@@ -66,6 +83,11 @@ def digest(*parts: object) -> str:
     for part in parts:
         state.update(part if isinstance(part, bytes) else ascii(part).encode())
     return state.hexdigest()[:24]
+
+
+def is_cached(path: Path) -> bool:
+    """Whether it has a name that gaittorch gives. The cache's folder may be a user's own."""
+    return bool(re.fullmatch(r"[0-9a-f]{24}(\.safetensors)?|\.[0-9a-f]{32}\.partial", path.name))
 
 
 @cache

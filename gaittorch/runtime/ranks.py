@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import torch
@@ -21,11 +20,12 @@ import torch.distributed as dist
 
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import GaitError, InputError, RankError
+from gaittorch.runtime.files import Scratch
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-# A rank may wait for hours while another packs. One that dies is noticed by its closed connection.
+# A rank may wait for hours while another packs.
 _PATIENCE = timedelta(days=7)
 
 
@@ -33,7 +33,8 @@ _PATIENCE = timedelta(days=7)
 class _Group:
     rank: int = 0
     size: int = 1
-    scratch: list[TemporaryDirectory[str]] = field(default_factory=list)
+    waiting_room: Any = None
+    scratch: list[Scratch] = field(default_factory=list)
 
 
 _ALONE = _Group()
@@ -44,8 +45,8 @@ _group = ContextVar("ranks", default=_ALONE)
 def distributed(device: DeviceLike = "auto") -> Iterator[None]:
     """Under ``torchrun``, share the work inside the block. In a plain run it changes nothing.
 
-    Every rank must make the same calls. Each takes the GPU of its local rank. A process group
-    that the caller has made is used, and left open.
+    Every rank must make the same calls. Each takes the GPU of its local rank, unless the caller
+    has made a process group, which is then used as it is and left open.
     """
     if "LOCAL_RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
@@ -56,18 +57,18 @@ def distributed(device: DeviceLike = "auto") -> Iterator[None]:
             raise InputError(f"under torchrun each process takes its own GPU: drop {device}.")
         if on_gpu:
             torch.cuda.set_device(resolve_device(f"cuda:{os.environ['LOCAL_RANK']}"))
-        dist.init_process_group("nccl" if on_gpu else "gloo", timeout=_PATIENCE)
-    group = _Group(dist.get_rank(), dist.get_world_size())
+        dist.init_process_group("nccl" if on_gpu else "gloo")
+    # Ranks wait for each other on Gloo, which notices at once when one has died. NCCL may not.
+    waiting_room = dist.new_group(backend="gloo", timeout=_PATIENCE)
+    group = _Group(dist.get_rank(), dist.get_world_size(), waiting_room)
     token = _group.set(group)
     try:
         yield
         _gathered(None)  # No rank's folders go while another still reads them.
     finally:
         _group.reset(token)
-        for folder in group.scratch:
-            folder.cleanup()
-    if ours:  # After an error this could wait for ranks that never come.
-        dist.destroy_process_group()
+    # After an error this could wait for ranks that never come.
+    dist.destroy_process_group(None if ours else waiting_room)
 
 
 def count() -> int:
@@ -82,7 +83,10 @@ def is_first() -> bool:
 def spread(
     work: Callable[[Iterator[Item]], Iterable[Outcome]], items: Iterable[Item]
 ) -> list[Outcome]:
-    """Deal ``items`` to the ranks, and give each of them all that ``work`` yields, rank by rank."""
+    """Deal ``items`` to the ranks, and give each of them all that ``work`` yields, rank by rank.
+
+    The items must be the same on every rank. Where a memory budget shapes them, use :func:`once`.
+    """
     group = _group.get()
     token = _group.set(_ALONE)  # The others are busy with their own share.
     try:
@@ -131,10 +135,11 @@ def shared(folder: Path, setting: str) -> Path:
 
 def scratch_folder() -> tuple[Path, object]:
     """A temporary folder that all ranks see, and an object to keep for as long as it is needed."""
-    folder = TemporaryDirectory(prefix="gaittorch-", ignore_cleanup_errors=True)
-    if count() > 1:
-        _group.get().scratch.append(folder)
-    return shared(Path(folder.name), "TMPDIR"), folder
+    folder = Scratch()
+    path = shared(folder.path, "TMPDIR")
+    if count() > 1:  # The first rank may be done with it before the others are.
+        _group.get().scratch[:] = [folder]
+    return path, folder
 
 
 def _gathered(value: Outcome) -> list[Outcome]:
@@ -142,7 +147,10 @@ def _gathered(value: Outcome) -> list[Outcome]:
         return [value]
     values: list[Any] = [None] * count()
     try:
+        dist.barrier(_group.get().waiting_room)
         dist.all_gather_object(values, value)
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         raise RankError(
             "lost touch with another process of this job. Run it again to resume. "

@@ -17,7 +17,6 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.memory import budget_bytes, tile_bytes, tiles
 
 Item = TypeVar("Item")
@@ -41,7 +40,8 @@ def threaded_map(
     """
     threads, items = torch.get_num_threads(), iter(items)
     first = [*islice(items, 2)]
-    lanes = min(threads, _MOST_LANES) * (device.type == "cpu" and not _in_lane.get())
+    alone = device.type != "cpu" or _is_traced() or _in_lane.get()
+    lanes = 1 if alone else min(threads, _MOST_LANES)
     if lanes > 1 and len(first) > 1:
         lanes = min(lanes, budget_bytes(device) // max(item_bytes, 4 * tile_bytes(device)))
     if lanes < 2 or len(first) < 2:
@@ -56,17 +56,25 @@ def threaded_map(
             return function(item)
 
     pending: deque[Future[Outcome]] = deque()
-    # The precision is one setting for all threads, which they would restore in the wrong order.
-    with full_precision():
-        try:
-            for item in chain(first, items):
-                pending.append(pool.submit(copy_context().run, call, item))
-                if len(pending) > 2 * lanes:
-                    yield pending.popleft().result()
-            while pending:
+    try:
+        for item in chain(first, items):
+            pending.append(pool.submit(copy_context().run, call, item))
+            if len(pending) > 2 * lanes:
                 yield pending.popleft().result()
-        finally:
-            wait([future for future in pending if not future.cancel()])
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+def _is_traced() -> bool:
+    """Whether PyTorch is recording or transforming this thread's work, and would miss others'."""
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+    )
 
 
 def tiled(
@@ -80,6 +88,8 @@ def tiled(
     parts = [*tiles(count, item_bytes, device, **sizes)]
     if len(parts) < 2:
         return function(slice(0, count))
+    if _is_traced():
+        return torch.cat([*map(function, parts)])
     whole: list[Tensor] = []
     lock = threading.Lock()
 

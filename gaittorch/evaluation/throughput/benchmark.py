@@ -2,26 +2,29 @@
 
 import statistics
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 
 from gaittorch.data import Data, Preparation, Store, load, write_synthetic
 from gaittorch.data.layouts import discover
+from gaittorch.data.loading import load_listing
+from gaittorch.data.records import Record
 from gaittorch.data.store import is_store
 from gaittorch.evaluation.diagnosis import versions
 from gaittorch.evaluation.runs import evaluate
-from gaittorch.evaluation.throughput.stages import STAGES, Sample, Work
+from gaittorch.evaluation.throughput.stages import STAGES, Sample
 from gaittorch.evaluation.throughput.timings import Timing, Timings
 from gaittorch.methods import METHODS
 from gaittorch.ops.products import inner_products
 from gaittorch.runtime.devices import DeviceLike, device_name, resolve_device
-from gaittorch.runtime.errors import GaitError, InputError, check_choice
+from gaittorch.runtime.errors import BudgetError, DataError, InputError, check_choice
 from gaittorch.runtime.kernels import why_no_kernels
 from gaittorch.runtime.memory import budget_bytes, memory_budget, require
 from gaittorch.runtime.meter import Job, peak_bytes, seconds_of
@@ -64,33 +67,32 @@ def bench(
             check_choice(kind, name, known)
     if min([repeats, *batches]) < 1 or not batches or not (stages or methods):
         raise InputError("give something to time, and repeats and batch sizes of 1 or more.")
-    if packed := isinstance(data, Store) or (
-        data is not None and is_store(Path(data).expanduser())
-    ):
-        data = load(data, layout=layout)
-    own = data.preparation if isinstance(data, Store) else None
     hows = [Preparation(size) for size in sizes or _SIZES]  # type: ignore[arg-type]
-    if own and sizes and {how.size for how in hows} != {own.size}:
-        raise InputError(f"the store holds {own}. For other sizes, give the raw data.")
 
-    with memory_budget(memory), ExitStack() as stack:
+    with memory_budget(memory), TemporaryDirectory(prefix="gaittorch-") as scratch:
         run = _Run(where, repeats)
-        source = data
-        if data is None:
-            source = _synthetic(stack.enter_context(TemporaryDirectory(prefix="gaittorch-")))
-        bar = stack.enter_context(progress_bar("Timing", len(hows[:1] if own else hows), "size"))
-        for how in [own] if own else hows:
-            loading = {"layout": layout, "workers": workers, "like": how, "cache": False}
-            subjects = _first_people(source, layout, batches[-1])
-            packing = partial(load, source, subjects=subjects, **loading)  # type: ignore[arg-type]
-            store = packing()
-            if "pack" in stages and not packed:
-                run.pack(packing, store)
-            run.stages([name for name in stages if name != "pack"], store.usable(), batches)
-            run.methods(methods, store.usable(), batches)
-            bar.update()
-    if "pack" in stages and packed:
-        run.notes.append("pack was not timed: it needs raw data.")
+        source = _synthetic(scratch) if data is None else data
+        if isinstance(source, Store) or is_store(Path(source).expanduser()):
+            store = load(source, layout=layout)
+            if sizes and {how.size for how in hows} != {store.preparation.size}:
+                raise InputError(
+                    f"the store holds {store.preparation}. For other sizes, give the raw data."
+                )
+            run.everything(
+                store.take(_first_people(store.walks, batches[-1])), stages, methods, batches
+            )
+            run.notes += ["pack was not timed: it needs raw data."] * ("pack" in stages)
+        else:
+            listing = discover(Path(source).expanduser(), layout, workers)
+            first = [listing.records[row] for row in _first_people(listing.records, batches[-1])]
+            for how in hows:
+                packing = partial(
+                    load_listing, replace(listing, records=first), how, workers, False
+                )
+                store = packing()
+                if "pack" in stages:
+                    run.pack(packing, store)
+                run.everything(store, stages, methods, batches)
     return Timings(
         run.rows,
         "Walkers" if data is None else store.source,
@@ -118,36 +120,48 @@ class _Run:
         copying, _ = self.speeds if self.device == cpu else _speeds(cpu)
         self._time("pack", "stage", job, store, cpu, 2 * pixels / copying)
 
-    def stages(self, names: Sequence[str], store: Store, batches: Sequence[int]) -> None:
-        for count in batches if names else ():
-            height, width = store.preparation.size
-            size = (
-                _BYTES_A_PIXEL
-                * height
-                * width
-                * count
-                * sum(w.frames for w in store.walks)
-                // len(store)
-            )
-            require(size, f"a batch of {count:,} sequences of {height}x{width}", self.device)
-            chosen = store.take(index % len(store) for index in range(count))
-            sample = Sample(chosen, self.device)
-            for name in names:
-                try:
-                    work: Work = STAGES[name](sample)
-                    floor = max(work.bytes / self.speeds[0], work.operations / self.speeds[1])
-                    self._time(name, "stage", work.job, chosen, self.device, floor)
-                except GaitError as error:
-                    self.notes.append(f"{name} was not timed on {count:,}: {error}")
-
-    def methods(self, names: Sequence[str], store: Store, batches: Sequence[int]) -> None:
-        for chosen in _whole_people(store, batches):
-            for name in names:
-                job = partial(evaluate, chosen, name, "holdout", device=self.device, cache=False)
-                try:
+    def everything(
+        self, store: Store, stages: Sequence[str], methods: Sequence[str], batches: Sequence[int]
+    ) -> None:
+        """Whatever does not suit the data or fit the budget gets a note in place of a time."""
+        store, names = store.usable(), [name for name in stages if name != "pack"]
+        if store.preparation.energy:
+            self.notes += ["The stages were not timed: they need frames."] * bool(names)
+            names = []
+        groups = [*_whole_people(store, batches)]
+        total = len(batches) * len(names) + len(groups) * len(methods)
+        with progress_bar(f"Timing {store.preparation}", total, "job") as bar:
+            for count in batches if names else ():
+                with self._noting(f"A batch of {count:,}"):
+                    sample = self._sample(store, count)
+                    for name in names:
+                        with self._noting(f"{name} on {count:,}"):
+                            work = STAGES[name](sample)
+                            floor = max(
+                                work.bytes / self.speeds[0], work.operations / self.speeds[1]
+                            )
+                            self._time(name, "stage", work.job, sample.store, self.device, floor)
+                        bar.update()
+            for chosen, name in product(groups, methods):
+                with self._noting(f"{name} on {len(chosen):,}"):
+                    job = partial(
+                        evaluate, chosen, name, "holdout", device=self.device, cache=False
+                    )
                     self._time(name, "method", job, chosen, self.device, None)
-                except GaitError as error:
-                    self.notes.append(f"{name} was not timed on {len(chosen):,}: {error}")
+                bar.update()
+
+    def _sample(self, store: Store, count: int) -> Sample:
+        height, width = store.preparation.size
+        frames = count * sum(walk.frames for walk in store.walks) // len(store)
+        require(_BYTES_A_PIXEL * height * width * frames, f"at {height}x{width} it", self.device)
+        return Sample(store.take(index % len(store) for index in range(count)), self.device)
+
+    @contextmanager
+    def _noting(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (BudgetError, DataError, InputError) as error:
+            self.notes.append(f"{what} was not timed: {error}")
 
     def _time(
         self,
@@ -170,13 +184,11 @@ def _synthetic(folder: str) -> Path:
     return write_synthetic(folder, people=7, frames=48, png=True, size=(240, 320), travel=True)
 
 
-def _first_people(data: Any, layout: str | None, count: int) -> list[str]:
-    """Enough people to give ``count`` walks from one view, if there are that many."""
-    records = (
-        data.walks if isinstance(data, Store) else discover(Path(data).expanduser(), layout).records
-    )
+def _first_people(records: Sequence[Record], count: int) -> list[int]:
+    """The rows of enough people to give ``count`` walks from one view, if there are that many."""
     people = [record.subject for record in records if record.view == records[0].view]
-    return [*dict.fromkeys(people)][: max(len({*people[:count]}), 2)]
+    chosen = {*[*dict.fromkeys(people)][: max(len({*people[:count]}), 2)]}
+    return [row for row, record in enumerate(records) if record.subject in chosen]
 
 
 def _whole_people(store: Store, batches: Sequence[int]) -> Iterator[Store]:
