@@ -221,7 +221,8 @@ def pca(data: Path, size: Size) -> dict[str, Any]:
     makers = {
         OURS: partial(models.PCA, 0.95, device="cpu"),
         "scikit-learn": partial(sklearn.decomposition.PCA, 0.95),
-        "scikit-learn-intelex": partial(PCA, 0.95),
+        # Its default forms the covariance matrix, which takes a minute at 128x88.
+        "scikit-learn-intelex": partial(PCA, 0.95, svd_solver="full"),
     }
     return _model_races(data, size, makers, "transform")
 

@@ -22,15 +22,20 @@ _PARTS = 8
 
 def process_pool(cores: int) -> Pool:
     """Made once, outside the timings."""
-    return multiprocessing.get_context("spawn").Pool(cores, _one_thread)
+    context = multiprocessing.get_context("spawn")
+    ready = context.Barrier(cores + 1)
+    pool = context.Pool(cores, _one_thread, (ready,))
+    ready.wait()
+    return pool
 
 
-def _one_thread() -> None:
+def _one_thread(ready: Any) -> None:
     import scipy.linalg  # noqa: F401  (Only libraries that are loaded can be limited.)
     import sklearn.svm  # noqa: F401
 
     cv2.setNumThreads(1)
     threadpool_limits(1)
+    ready.wait()
 
 
 def pooled(pool: Pool, function: Callable[[Array], object], file: Path) -> None:
