@@ -17,7 +17,7 @@ from PIL import Image
 
 import gaittorch
 from gaittorch import GaitError, ops
-from gaittorch.cli.commands import app
+from gaittorch.cli import app
 from gaittorch.evaluation import Comparison, Protocol
 from gaittorch.evaluation.reporting import charts
 from gaittorch.evaluation.reporting.escaping import for_shell

@@ -195,6 +195,18 @@ def test_a_playlist_under_a_videos_name_is_not_followed(tmp_path):
         gaittorch.load(tmp_path / "walk.avi")
 
 
+def test_a_repack_that_stopped_within_a_long_clip_is_not_read_as_a_mixture(tmp_path, monkeypatch):
+    monkeypatch.setattr(packing, "_SHARD_FILES", 20)
+    file = write_video(tmp_path / "alice/long.mp4", np.concatenate([VIDEO, empty(15)] * 2))
+    second = gaittorch.pack(file, tmp_path / "store").shards[1].path
+    before = second.read_bytes()
+    file.touch()
+    gaittorch.pack(file, tmp_path / "store")
+    second.write_bytes(before)
+    with pytest.raises(GaitError, match="unfinished"):
+        gaittorch.load(tmp_path / "store")
+
+
 def test_a_long_clip_needs_no_more_memory_than_a_short_one(tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "_SHARD_FILES", 150)
     peaks = []

@@ -3,11 +3,15 @@
 import signal
 import sys
 import warnings
+from importlib import import_module
 
-from gaittorch.cli import machine as machine  # Importing these adds their commands.
-from gaittorch.cli import people as people
-from gaittorch.cli.commands import app, show
+from gaittorch.cli.program import app, show
 from gaittorch.runtime.errors import GaitError
+
+for _name in "commands", "people", "machine":  # Each adds its commands, in the order of the help.
+    import_module(f"gaittorch.cli.{_name}")
+
+__all__ = ["app", "main"]
 
 
 def main() -> None:

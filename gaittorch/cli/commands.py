@@ -1,96 +1,19 @@
-"""The commands. Nothing heavy is imported until one of them runs."""
+"""The commands on data sets. Nothing heavy is imported until one of them runs."""
 
-import re
 import shlex
 import sys
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Option
 
 import gaittorch
 from gaittorch.cli import options as o
+from gaittorch.cli.program import app, finish, shared_by_ranks, show
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import check_output
-
-app = Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
-def show(text: object, *, error: bool = False) -> None:
-    """Print, with names from the user's files kept as text that cannot steer the terminal."""
-    stream = sys.stderr if error else sys.stdout
-    plain = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
-    print(plain.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
-
-
-def shared_by_ranks(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command run under ``torchrun``."""
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        with gaittorch.distributed(arguments["device"]):
-            command(**arguments)
-
-    return run
-
-
-def finish(outcome: object, *outputs: tuple[Path | None, Callable[[Path], object]]) -> None:
-    """Print an outcome and write the files that were asked for, on the first rank alone."""
-    from gaittorch.runtime.ranks import is_first
-
-    if is_first():
-        show(outcome)
-        for path, write in outputs:
-            if path:
-                write(path)
-                show(f"Wrote {path}")
-
-
-def _publisher(
-    json: Path | None, report: Path | None, export: Path | None, figures: str
-) -> Callable[[Any], None]:
-    """Check where results are to go, before the work, and return what sends them there."""
-    from gaittorch.evaluation.reporting.export import check_export
-    from gaittorch.evaluation.reporting.report import check_report
-
-    if report:
-        check_report(report)
-    if export:
-        check_export(export, figures)
-    elif figures != "pdf":
-        raise InputError("--figures is the format for --export FOLDER. Give that too.")
-    command = shlex.join(["gaittorch", *sys.argv[1:]])
-    return lambda result: finish(
-        result,
-        (json, result.save),
-        (report, partial(result.report, command=command)),
-        (export, partial(result.export, figures=figures)),
-    )
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        show(f"gaittorch {gaittorch.__version__}")
-        raise Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Recognise people by their walk."""
 
 
 @app.command()
@@ -227,7 +150,7 @@ def evaluate(
     seed: o.Seed = 0,
     no_cache: o.NoCache = False,
 ) -> None:
-    """Score methods, a model or another tool's embeddings under a protocol."""
+    """Score methods, a model or embeddings under a protocol."""
     for output in json, scores:
         check_output(output, data, config, model, embeddings, Path(protocol))
     publish = _publisher(json, report, export, figures)
@@ -284,3 +207,25 @@ def sweep(
         cache=not no_cache,
     )
     publish(results)
+
+
+def _publisher(
+    json: Path | None, report: Path | None, export: Path | None, figures: str
+) -> Callable[[Any], None]:
+    """Check where results are to go, before the work, and return what sends them there."""
+    from gaittorch.evaluation.reporting.export import check_export
+    from gaittorch.evaluation.reporting.report import check_report
+
+    if report:
+        check_report(report)
+    if export:
+        check_export(export, figures)
+    elif figures != "pdf":
+        raise InputError("--figures is the format for --export FOLDER. Give that too.")
+    command = shlex.join(["gaittorch", *sys.argv[1:]])
+    return lambda result: finish(
+        result,
+        (json, result.save),
+        (report, partial(result.report, command=command)),
+        (export, partial(result.export, figures=figures)),
+    )

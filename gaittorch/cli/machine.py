@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import gaittorch
 from gaittorch.cli import options as o
-from gaittorch.cli.commands import app, finish, show
+from gaittorch.cli.program import app, finish, show
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import check_output
 
@@ -61,5 +61,5 @@ def bench(
 def cache(
     clear: Annotated[bool, Option("--clear", help="Delete it all. Do so between runs.")] = False,
 ) -> None:
-    """List or clear the packed frames and features that commands have kept."""
+    """List or clear the frames and features that commands have kept."""
     show(gaittorch.Cache().clear() if clear else gaittorch.Cache())

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import gaittorch
 from gaittorch.cli import options as o
-from gaittorch.cli.commands import app, finish, shared_by_ranks, show
+from gaittorch.cli.program import app, finish, shared_by_ranks, show
 from gaittorch.runtime.files import check_output
 
 Gallery = Annotated[Path, Argument(metavar="GALLERY", help="The gallery's folder.")]

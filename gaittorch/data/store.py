@@ -1,7 +1,6 @@
 """The store: aligned frames on disk, and batches of them on a device."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor
 
 from gaittorch.data.batches import Batch
+from gaittorch.data.description import describe
 from gaittorch.data.feed import gathered, sent
 from gaittorch.data.preparation import Preparation
 from gaittorch.data.records import (
@@ -20,14 +20,11 @@ from gaittorch.data.records import (
     Skip,
     Walk,
     counted,
-    natural_key,
     select,
-    spans_of,
-    summarise_skips,
 )
 from gaittorch.data.shards import Shard
 from gaittorch.ops import Geometry, PackedMasks
-from gaittorch.runtime.devices import DeviceLike, resolve_device
+from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import STORE_INDEX, write_json
 from gaittorch.runtime.memory import tile_bytes
@@ -36,7 +33,6 @@ from gaittorch.runtime.threads import threaded_map
 FORMAT = "gaittorch-store"
 VERSION = 1
 
-_CPU = torch.device("cpu")
 _MOST_BATCH_BYTES = 128 << 20  # One huge batch would leave a GPU idle until all of it was read.
 
 
@@ -69,14 +65,17 @@ class Store:
     @staticmethod
     def open(folder: Path) -> "Store":
         index = read_index(folder)
-        if index["shards"] is None:
+        shards = [Shard.read(folder / name) for name in index["shards"] or ()]
+        # A long video fills several shards, of which an interrupted repack has replaced only some.
+        versions = {(walk.path, shard.key) for shard in shards for walk in shard.walks if walk.part}
+        if index["shards"] is None or len(versions) > len(dict(versions)):
             raise DataError(f"{folder} is unfinished. Run the same `gaittorch pack` to resume.")
         return Store(
             index["source"],
             index["layout"],
             index["synthetic"],
             index["preparation"],
-            [Shard.read(folder / name) for name in index["shards"]],
+            shards,
             index["unlisted"],
         )
 
@@ -191,7 +190,7 @@ class Store:
     @staticmethod
     def fed(parts: Iterable["Store"], device: torch.device) -> Iterator[tuple["Store", Batch]]:
         """Each selection with its batch. For a GPU, the next ones are read while it works."""
-        reader = partial(threaded_map, device=_CPU) if device != _CPU else map
+        reader = partial(threaded_map, device=CPU) if device != CPU else map
         for part, planes in reader(lambda part: (part, part._planes(device)), parts):
             planes = sent(planes, device)
             batch = Batch(
@@ -219,53 +218,12 @@ class Store:
         lists = {
             name: [piece[name] for piece in pieces] for name in set(pieces[0]).intersection(*pieces)
         }
-        lists["lengths"] = [torch.tensor([walk.frames for walk in self.walks], device=_CPU)]
+        lists["lengths"] = [torch.tensor([walk.frames for walk in self.walks], device=CPU)]
         return {name: gathered(parts, device) for name, parts in lists.items()}
 
     def describe(self, examples: int | None = 3) -> str:
         """What was found, and what is missing or broken."""
-        usable = [walk for walk in self.walks if walk.frames]
-        lengths = sorted(walk.frames for walk in usable) or [0]
-        subjects = {walk.subject for walk in self.walks}
-        conditions = Counter(walk.condition for walk in usable if walk.condition)
-        rows = {
-            "Source": self.source + " (SYNTHETIC data)" * self.synthetic,
-            "Layout": self.layout,
-            "Subjects": f"{len(subjects):,} ({spans_of(subjects)})",
-            "Sequences": f"{len(usable):,} usable of {len(self):,}",
-            "Conditions": ", ".join(f"{name} ({count:,})" for name, count in conditions.items()),
-            "Views": spans_of((walk.view for walk in usable), most=20),
-            "Frames": f"{sum(lengths):,} ({lengths[0]} to {lengths[-1]:,} a sequence)",
-            "Stored as": str(self.preparation),
-            "Mirrored": "",
-        }
-        if mirrored := sum(walk.mirrored for walk in usable):
-            rows["Mirrored"] = f"{counted(mirrored, 'sequence')} that walked rightward"
-        passes = Counter(walk.path for walk in usable if walk.part)
-        shown = [f"{path} ({count})" for path, count in list(passes.items())[:examples]]
-        rows["Passes"] = ", ".join(shown + ["..."] * (len(shown) < len(passes)))
-        lines = [f"{name:<11} {value}" for name, value in rows.items() if value]
-        for title, names in ("Missing", self._missing()), ("Identical", self._copies()):
-            if names:
-                more = ", ..." * (len(names[:examples]) < len(names))
-                lines.append(f"{title:<11} {len(names):,} ({', '.join(names[:examples])}{more})")
-        return "\n".join(lines + summarise_skips(self.skips, examples))
-
-    def _missing(self) -> list[str]:
-        """Sequences that most subjects have and some do not."""
-        subjects = sorted({walk.subject for walk in self.walks}, key=natural_key)
-        names = {walk.name for walk in self.walks}
-        slots = Counter(walk.name.removeprefix(walk.subject) for walk in self.walks)
-        usual = [slot for slot, count in slots.items() if 2 * count > len(subjects)]
-        return [who + slot for who in subjects for slot in usual if who + slot not in names]
-
-    def _copies(self) -> list[str]:
-        first: dict[str, Walk] = {}
-        return [
-            f"{first[walk.digest].id} = {walk.id}"
-            for walk in self.walks
-            if walk.frames and first.setdefault(walk.digest, walk) is not walk
-        ]
+        return describe(self, examples)
 
 
 def is_store(path: Path) -> bool:

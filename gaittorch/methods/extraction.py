@@ -28,14 +28,13 @@ from gaittorch.methods.features import Features
 from gaittorch.methods.gei import EnergyImage
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.runtime import ranks
-from gaittorch.runtime.devices import DeviceLike, resolve_device
+from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import code_digest
 from gaittorch.runtime.memory import budget_bytes, memory_budget
 from gaittorch.runtime.progress import progress_bar
 from gaittorch.runtime.threads import threaded_map
 
-_CPU = torch.device("cpu")
 # A block is written when it reaches either. The time is the most that an interruption can cost.
 _BLOCK_BYTES, _BLOCK_S = 64 << 20, 5.0
 
@@ -131,12 +130,12 @@ class _Extraction:
 
     def _home(self, size: int) -> torch.device | None:
         """Where ``size`` bytes of features leave room to work with them, if anywhere."""
-        return next((d for d in (self.device, _CPU) if 4 * size <= budget_bytes(d)), None)
+        return next((d for d in (self.device, CPU) if 4 * size <= budget_bytes(d)), None)
 
     def _rows(self, parts: Iterator[Store], bar: Any) -> Iterator[_Rows]:
         extract = partial(_checked_rows, self.method)
-        if self.device == _CPU and is_built_in(self.method):  # A user's may not be safe in threads.
-            found = threaded_map(lambda part: (part, extract(part.batch())), parts, _CPU)
+        if self.device == CPU and is_built_in(self.method):  # A user's may not be safe in threads.
+            found = threaded_map(lambda part: (part, extract(part.batch())), parts, CPU)
         else:
             found = ((part, extract(batch)) for part, batch in Store.fed(parts, self.device))
         for part, values in found:
@@ -145,7 +144,7 @@ class _Extraction:
 
     def _blocks(self, found: Iterator[_Rows]) -> Iterator[Block]:
         waiting: list[_Rows] = []
-        since, most = time.monotonic(), min(_BLOCK_BYTES, budget_bytes(_CPU) // 8)
+        since, most = time.monotonic(), min(_BLOCK_BYTES, budget_bytes(CPU) // 8)
         for stamps, values in found:
             home = self._home(len(self.store) * values[0].nbytes)
             if home and not (self.cache or self.ranks > 1):
@@ -169,7 +168,7 @@ class _Extraction:
         except OSError:
             if not home:  # Otherwise a full disk must not cost the result that is in hand.
                 raise
-        return Block(stamps, shape, values.to(_CPU if self.ranks > 1 else home))
+        return Block(stamps, shape, values.to(CPU if self.ranks > 1 else home))
 
 
 @torch.no_grad()

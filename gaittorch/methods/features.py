@@ -14,10 +14,9 @@ from gaittorch.data import Skip, Walk
 from gaittorch.data.records import counted, summarise_skips
 from gaittorch.data.tables import Table
 from gaittorch.runtime import ranks
+from gaittorch.runtime.devices import CPU
 from gaittorch.runtime.files import PathLike, replacing
 from gaittorch.runtime.memory import tiles
-
-_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,8 +64,8 @@ class Features:
                 archive.open("features.npy", "w", force_zip64=True) as member,
             ):
                 np.lib.format.write_array_header_1_0(member, header)
-                for tile in tiles(len(table), table.row_bytes, _CPU):
-                    member.write(table[tile].read(_CPU).numpy().tobytes())
+                for tile in tiles(len(table), table.row_bytes, CPU):
+                    member.write(table[tile].read(CPU).numpy().tobytes())
 
 
 def embedded(method: Any, table: Table, device: torch.device) -> Tensor:

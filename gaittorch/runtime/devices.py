@@ -10,6 +10,7 @@ import torch
 from gaittorch.runtime.errors import InputError
 
 DeviceLike = str | torch.device
+CPU = torch.device("cpu")
 
 _precisions: list[str] = []
 _precision_lock = threading.Lock()

@@ -72,6 +72,7 @@ def distributed(device: DeviceLike = "auto") -> Iterator[None]:
 
 
 def count() -> int:
+    """The ranks that share the work in hand. Inside :func:`spread`, that is one."""
     return _group.get().size
 
 
