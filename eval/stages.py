@@ -211,7 +211,7 @@ def _model_races(data: Path, size: Size, makers: dict[str, Any], use: str) -> di
 
     return {
         "one": race({name: partial(f, Z[:1]) for name, f in fitted.items()}, 5, repeat_s=0.05),
-        "set": race({name: partial(whole, make) for name, make in makers.items()}, 5),
+        "set": race({name: partial(whole, make) for name, make in makers.items()}, 3),
     }
 
 
