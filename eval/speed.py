@@ -16,6 +16,7 @@ from eval.measure import OURS, duration, markdown, race, run_command, run_parts
 from gaittorch.data import Walker
 
 SAMPLES, FEATURES, CLASSES, PROBES = 13_320, 512, 3_951, 4_000
+LIBSVM_PROBES = 200  # All would take it many minutes, and its time is the same for each.
 LIBSVM = "LIBSVM on a Gram matrix"
 
 
@@ -46,9 +47,13 @@ def run_svm(side: str, report: str) -> None:
     start = time.perf_counter()
     model = model.fit(X, y) if model else SVC(kernel="precomputed").fit(X @ X.T, y)
     fitted = time.perf_counter()
-    predicted = model.predict(Z if side == OURS else Z @ X.T)
-    record = {"fit_s": fitted - start, "predict_s": time.perf_counter() - fitted}
-    record |= {"accuracy": 100 * np.mean(predicted == truth), "predicted": predicted.tolist()}
+    predicted = model.predict(Z if side == OURS else Z[:LIBSVM_PROBES] @ X.T)
+    # LIBSVM has one thread, but its probes could be dealt out among the cores.
+    scale = 1 if side == OURS else PROBES / LIBSVM_PROBES / torch.get_num_threads()
+    record = {"fit_s": fitted - start, "predict_s": (time.perf_counter() - fitted) * scale}
+    compared = predicted[:LIBSVM_PROBES]
+    record |= {"accuracy": 100 * np.mean(compared == truth[: len(compared)])}
+    record |= {"predicted": compared.tolist()}
     Path(report).write_text(json.dumps(record))
 
 
@@ -121,7 +126,7 @@ def svm_table(record: dict[str, Any]) -> str:
         rows.append([side, *times, f"{run['peak_gb']:.1f} GB", f"{run['accuracy']:.1f}%"])
     return (
         f"{markdown(rows)}\n\nThat is {totals[LIBSVM] / totals[OURS]:.0f}x in all, and "
-        f"{100 * record['agreement']:.2f}% of the predictions agree."
+        f"{100 * record['agreement']:.1f}% of the predictions agree."
     )
 
 
