@@ -12,7 +12,6 @@ from typing import Any
 import cv2
 import numpy as np
 import sklearn.decomposition
-import sklearn.neural_network
 import sklearn.svm
 import torch
 import torch.nn.functional as F
@@ -23,7 +22,7 @@ import gaittorch
 from eval.measure import OURS, duration, markdown, race, run_parts
 from eval.peers import pooled, process_pool
 from eval.peers import stages as peers
-from eval.peers.pipelines import gram_svm
+from eval.peers.pipelines import OneThreadMlp, gram_svm
 from gaittorch import models, ops
 from gaittorch.data import Preparation, Store, Walker
 from gaittorch.data.walkers import scene
@@ -255,9 +254,7 @@ def mlp(data: Path, size: Size) -> dict[str, Any]:
     options = {"activation": "tanh", "alpha": 0.1, "max_iter": 100, "random_state": 0}
     makers = {
         OURS: partial(models.MLP, (10,), device="cpu", **options),
-        "scikit-learn": partial(
-            sklearn.neural_network.MLPClassifier, (10,), solver="lbfgs", **options
-        ),
+        "scikit-learn": partial(OneThreadMlp, (10,), solver="lbfgs", **options),
     }
     with warnings.catch_warnings(action="ignore"):  # Both stop at 100 iterations, as in the paper.
         X, y, _ = _side_view(data, size)

@@ -24,11 +24,13 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
+from threadpoolctl import ThreadpoolController
 
 from eval.peers import Array, stages
 
 SIZE = HEIGHT, WIDTH = 64, 44
 _STEPS = 160
+_THREADS = ThreadpoolController()
 
 Row = tuple[str, str, str, Array | None]
 """A walk's view, its person, ``gallery`` or its probe set, and its features."""
@@ -226,8 +228,16 @@ def _quadratic() -> Any:
     return SVC(kernel="poly", degree=2, gamma=1, coef0=1, C=100)
 
 
+class OneThreadMlp(MLPClassifier):
+    """NumPy's and SciPy's threads fight over such small products: one is five times faster."""
+
+    def fit(self, X: Array, y: Array) -> Any:
+        with _THREADS.limit(limits=1):
+            return super().fit(X, y)
+
+
 def _network() -> Any:
-    return MLPClassifier((10,), "tanh", solver="lbfgs", alpha=0.1, max_iter=100, random_state=0)
+    return OneThreadMlp((10,), "tanh", solver="lbfgs", alpha=0.1, max_iter=100, random_state=0)
 
 
 def _reduced_quadratic() -> Any:
