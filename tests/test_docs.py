@@ -20,7 +20,7 @@ def test_every_figure_in_the_docs_is_the_measured_one():
 
 
 def test_every_method_setting_and_protocol_is_documented():
-    text = "".join(page.read_text("utf-8") for page in DOCS.iterdir())
+    text = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
     names = {*METHODS, *PROTOCOLS, *(key for m in METHODS.values() for key in settings_of(m))}
     assert sorted(name for name in names if f"`{name}`" not in text) == []
 
