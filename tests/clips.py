@@ -21,20 +21,18 @@ def empty(frames):
     return np.repeat(scene(SIZE).numpy()[None], frames, 0)
 
 
-def write_video(file, frames, times=None, rotation=0, codec="libx264"):
+def write_video(file, frames, times=None, rotation=0, codec="libx264", title="walk"):
     import av
 
     file.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(file), "w") as container:
+        container.metadata["title"] = title
         stream = container.add_stream(codec, 25)
-        stream.height, stream.width = frames.shape[1:]
-        stream.options = (
-            {"crf": "18", "preset": "veryfast", "qmax": "3"}
-            if codec != "libx264"
-            else {"crf": "18"}
-        )
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames.shape[1:]
+        encoder.options = {"crf": "18"} if codec == "libx264" else {"qmax": "3"}
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 6000)
+            encoder.time_base = Fraction(1, 6000)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, pixels in enumerate(frames):

@@ -40,7 +40,7 @@ def read_video(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
     import av
 
     try:
-        container = av.open(f"file:{file}", container_options=_OPTIONS, metadata_errors="replace")
+        container = av.open(f"file:{file}", container_options=_OPTIONS)
     except av.FFmpegError as error:
         cause = error.strerror if isinstance(error, OSError) else "not a video, or cut off"
         raise DataError(str(cause)) from error
