@@ -1,5 +1,7 @@
 """The command line: argument parsing and printing only."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -15,6 +17,9 @@ __all__ = ["app", "main"]
 
 
 def main() -> None:
+    # Each full collection walks all of PyTorch and SciPy, and a command would pay for a dozen.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     # As an exception, a request to stop also removes temporary copies of people's frames.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
