@@ -14,7 +14,8 @@ import gaittorch
 from gaittorch import GaitError, ops
 from gaittorch.data import Walker
 from gaittorch.methods import create
-from gaittorch.ops.filters import dilate, erode
+from gaittorch.ops import bands
+from gaittorch.ops.filters import dilate, erode, gradients
 from tests.trees import write_pickle
 
 
@@ -93,9 +94,11 @@ def test_key_frames_are_each_cycles_busiest(lengths, count):
         assert kept[row] == (label[1] >= 0 and busier < count)
 
 
-@given(st.integers(0, 9), st.integers(0, 9))
-def test_filters_match_scipy(across, down):
-    images, size = torch.rand(2, 7, 12), (1, 2 * down + 1, 2 * across + 1)
+@given(
+    st.integers(0, 9), st.integers(0, 9), st.integers(1, 7), st.integers(1, 12), st.integers(1, 2)
+)
+def test_filters_match_scipy(across, down, height, width, count):
+    images, size = torch.rand(count, width, height).mT, (1, 2 * down + 1, 2 * across + 1)
     np.testing.assert_array_equal(
         dilate(images, across, down=down), ndimage.maximum_filter(images, size)
     )
@@ -104,6 +107,25 @@ def test_filters_match_scipy(across, down):
     )
     expected = ndimage.correlate(images, np.outer([1, 2, 1], [1, 2, 1])[None] / 16, mode="nearest")
     np.testing.assert_allclose(ops.smooth(images), expected, atol=1e-6)
+    for axis, slope in zip((2, 1), gradients(images), strict=True):
+        expected = ndimage.correlate1d(images, [-1, 0, 1], axis)
+        expected.swapaxes(0, axis)[[0, -1]] = 0
+        np.testing.assert_allclose(slope, expected, atol=1e-6)
+
+
+def test_filters_pass_gradients_back():
+    images = torch.rand(2, 4, 5, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: (ops.smooth(x, 2), *gradients(x)), images)
+
+
+def test_patterns_count_the_codes_around_each_pixel_of_the_body():
+    masks = (torch.rand(3, 8, 7) < 0.4).byte()
+    padded, expected = np.pad(masks, ((0, 0), (2, 2), (2, 2))), np.zeros((2, 2, 64))
+    for frame, y, x in masks[:2].nonzero().tolist():
+        points = padded[frame : frame + 2, [y + 2, y + 2, y], [x, x + 4, x + 2]]
+        expected[frame, y // 4, points.ravel() @ 2 ** np.arange(6)] += 1
+    counts = bands.band_patterns(masks[:2], masks[1:], 2)[..., -64:] ** 2
+    np.testing.assert_allclose(counts, expected, atol=1e-5)
 
 
 def test_the_papers_dimensions_come_out_at_its_image_size(tmp_path):

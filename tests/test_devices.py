@@ -12,8 +12,8 @@ import gaittorch
 from eval import gpu
 from gaittorch import ops
 from gaittorch.methods import METHODS, create, stps
-from gaittorch.ops import alignment, segments
-from gaittorch.runtime import memory
+from gaittorch.ops import alignment, cycles, segments
+from gaittorch.runtime import host, memory
 from gaittorch.runtime.devices import full_precision
 
 
@@ -41,10 +41,16 @@ def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name, monkeypatch):
 @pytest.mark.parametrize("name", METHODS)
 def test_the_branches_for_a_gpu_give_the_same_features(name, store, monkeypatch):
     expected = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
-    for module in alignment, segments, stps:
+    for module in alignment, cycles, segments, stps:
         monkeypatch.setattr(module, "is_asynchronous", lambda device: True)
     result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
     torch.testing.assert_close(result, expected, equal_nan=True)
+
+    # PyTorch's roots differ from NumPy's in the last place, which can tip a pixel to the next bin.
+    monkeypatch.setattr(host, "_is_plain", lambda tensor: False)
+    result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
+    torch.testing.assert_close(result, expected, rtol=1e-4, atol=5e-3, equal_nan=True)
+    assert ((result - expected).abs() > 1e-5 + 1e-4 * expected.abs()).float().mean() < 1e-3
 
 
 class CudaRules(TorchDispatchMode):

@@ -10,6 +10,7 @@ from scipy import ndimage
 import gaittorch
 from gaittorch import GaitError, ops
 from gaittorch.data import Walker, packing
+from gaittorch.data.video import read_video
 from tests.clips import crossing, empty, write_video
 from tests.trees import masks_of, write_pickle
 
@@ -47,6 +48,17 @@ def test_the_estimated_background_is_the_median(device):
     torch.testing.assert_close(
         ops.estimate_background(frames.to(device)).cpu(), frames.float().median(0).values
     )
+
+
+def test_bytes_and_floats_give_the_same_masks_even_against_a_far_brighter_scene(device):
+    frames, wall = torch.from_numpy(VIDEO[40:44]).to(device), torch.from_numpy(empty(1)).to(device)
+    dark = frames // 8
+    dark[:, 20:40, 20:40] = 255  # At the scene's exposure this lamp is far beyond white.
+    for film in frames, dark:
+        masks = ops.subtract_background(film, wall)
+        assert torch.equal(masks, ops.subtract_background(film.double(), wall.float()))
+        assert overlap(masks[:, :, 44:].cpu().numpy(), MASKS[40:44, :, 44:]) > 0.8
+    assert masks[:, 22:38, 22:38].all()
 
 
 def test_exposure_drift_specks_and_a_soft_shadow_are_removed(device):
@@ -186,6 +198,14 @@ def test_a_cut_off_file_gives_what_it_holds_or_names_the_cause(tmp_path, truth):
     assert "no video stream" in reasons["alice/sound.avi"]
     (image,) = energy(store).numpy()
     assert overlap(image, truth) > 0.75
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    file = write_video(tmp_path / "walk.avi", VIDEO[:9], codec="mpeg4", title="Zoe walks")
+    saved = file.read_bytes()
+    assert b"Zoe walks" in saved
+    file.write_bytes(saved.replace(b"Zoe walks", "Zoë walks".encode("latin-1")))
+    assert [frame.number for frame in read_video(file, pytest.fail)] == [*range(1, 10)]
 
 
 def test_a_playlist_under_a_videos_name_is_not_followed(tmp_path):

@@ -17,11 +17,12 @@ from gaittorch.models import PCA, NearestNeighbour
 from gaittorch.models.base import check_positive
 from gaittorch.models.kernel_metric import METRIC_KEYS, apply_metric, learn_metric
 from gaittorch.ops import bands
-from gaittorch.ops.filters import root
+from gaittorch.ops.filters import binomial_sums, gradients
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime import ranks
 from gaittorch.runtime.errors import check_choice
+from gaittorch.runtime.host import root
 from gaittorch.runtime.progress import progress_bar
 from gaittorch.runtime.threads import threaded_map, tiled
 
@@ -72,21 +73,23 @@ class Fused(ClassifierMethod):
         total, device = len(masks), masks.device
         followed, rate = batch.successors(_LONGEST_INTERVAL_S)
 
-        later = torch.arange(total, device=device) + followed
+        frames = torch.arange(total, device=device)
 
-        def described(tile: slice) -> Tensor:
+        def patterns(tile: slice) -> Tensor:
+            following = masks.index_select(0, frames[tile] + followed[tile])
+            return bands.band_patterns(masks[tile], following, _BANDS)
+
+        def edges(tile: slice) -> Tensor:
             rows = torch.arange(tile.start, tile.stop + 1, device=device).clamp(max=total - 1)
-            images = ops.smooth(masks.index_select(0, rows).float())
-            change = images.diff(dim=0).mul_(rate[tile, None, None])
-            parts = [
-                bands.band_outlines(masks[tile], _BANDS),
-                bands.band_gradients(images[:-1], _BANDS),
-                bands.band_patterns(masks[tile], masks.index_select(0, later[tile]), _BANDS),
-                bands.band_flow(images[:-1], change, _BANDS),
-            ]
+            images = binomial_sums(masks.index_select(0, rows)).float().mul_(1 / 16)
+            slopes, change = gradients(images[:-1]), images.diff(dim=0).mul_(rate[tile, None, None])
+            parts = bands.band_gradients(slopes, _BANDS), bands.band_flow(slopes, change, _BANDS)
             return torch.cat(parts, 2)
 
-        channels = tiled(described, total, 40 * _HEIGHT * _WIDTH, device)
+        pixels = _HEIGHT * _WIDTH
+        shape, flow = tiled(edges, total, 32 * pixels, device).split(_PER_FRAME["gradients"][0], 2)
+        counts = tiled(patterns, total, 20 * pixels, device)
+        channels = torch.cat([bands.band_outlines(masks, _BANDS), shape, counts, flow], 2)
         spread = bands.leg_spread(masks)
         ahead = (spread.roll(-1) - spread) * rate
         references = torch.stack([spread, ahead + ahead.roll(1)], 1)

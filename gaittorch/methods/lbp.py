@@ -14,8 +14,8 @@ from gaittorch.methods.gei import EnergyImage
 from gaittorch.methods.scaling import learn_scale, scaled
 from gaittorch.models.base import check_positive
 from gaittorch.models.svc import SVC, CentredSVC
-from gaittorch.ops.filters import root
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.host import root
 
 
 @dataclass

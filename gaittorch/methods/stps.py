@@ -15,11 +15,12 @@ from gaittorch.methods.scaling import learn_scale, scaled
 from gaittorch.models import MLP, PCA
 from gaittorch.models.base import check_positive
 from gaittorch.models.svc import SVC, CentredSVC
-from gaittorch.ops.filters import gradients, root
+from gaittorch.ops.filters import gradients
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import owners, segment_sum, starts
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import DataError, InputError
+from gaittorch.runtime.host import root
 from gaittorch.runtime.threads import tiled
 
 _LONGEST_INTERVAL_S = 0.11

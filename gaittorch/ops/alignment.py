@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from gaittorch.ops.bits import as_words, count_bytes
-from gaittorch.ops.filters import root
 from gaittorch.ops.frames import check_images
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.host import root
 from gaittorch.runtime.threads import tiled
 
 # A detached piece belongs to the body if the gap is at most this many times its own size, where

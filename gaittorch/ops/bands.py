@@ -4,17 +4,19 @@ Masks are uint8, 0 or 1, of shape (F, H, W), with H a multiple of twice the band
 has shape (F, bands, values).
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.bits import pack_masks
-from gaittorch.ops.filters import gradients, root
-from gaittorch.ops.orientations import orientation_histograms
+from gaittorch.ops.orientations import cell_starts, orientation_histograms
 from gaittorch.ops.patterns import NEIGHBOURS, UNIFORM
 from gaittorch.ops.segments import owners, segment_sum, windows
 from gaittorch.ops.signals import row_reaches
 from gaittorch.runtime.devices import constant, full_precision
+from gaittorch.runtime.host import root, without_zeros
 
 
 def band_outlines(masks: Tensor, bands: int) -> Tensor:
@@ -29,19 +31,19 @@ def band_outlines(masks: Tensor, bands: int) -> Tensor:
     return torch.cat([part.mT.reshape(len(masks), bands, -1) for part in parts], 2)
 
 
-def band_gradients(images: Tensor, bands: int) -> Tensor:
+def band_gradients(slopes: tuple[Tensor, Tensor], bands: int) -> Tensor:
     """Signed HOG of smoothed masks, in two cells of full width, so sideways shifts do not show."""
-    cell = images.shape[1] // (2 * bands), images.shape[2]
-    histograms = orientation_histograms(*gradients(images), cell=cell, bins=24, signed=True)
-    return root(histograms).view(len(images), bands, -1)
+    count, height, width = slopes[0].shape
+    cell = height // (2 * bands), width
+    histograms = orientation_histograms(*slopes, cell=cell, bins=24, signed=True)
+    return root(histograms).view(count, bands, -1)
 
 
-def band_flow(images: Tensor, change: Tensor, bands: int) -> Tensor:
+def band_flow(slopes: tuple[Tensor, Tensor], change: Tensor, bands: int) -> Tensor:
     """The directions of the edges that advance and of those that retreat, on each side."""
-    cell = images.shape[1] // bands, images.shape[2] // 2
-    across, down = gradients(images)
+    cell = change.shape[1] // bands, change.shape[2] // 2
     parts = [
-        orientation_histograms(across * weight, down * weight, cell=cell, bins=8, signed=True)
+        orientation_histograms(*(s * weight for s in slopes), cell=cell, bins=8, signed=True)
         for weight in (change.clamp(min=0), change.neg().clamp_(min=0))
     ]
     return root(torch.cat(parts, 3)).flatten(2)
@@ -54,17 +56,21 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
     left, right and above, now and in the ``following`` masks.
     """
     count, height, width = masks.shape
-    frames = [F.pad(part, (5, 5, 5, 5)) for part in (masks, following)]
-    weights = masks.float().view(count, bands, -1)
+    # In one long row of padded frames, each neighbour is a fixed distance away.
+    pitch, margin = width + 2, 5 * (width + 2) + 2
+    frames = [F.pad(part, (0, 2, 0, 5)) for part in (masks, following)]
+    lines, body = [F.pad(part.flatten(), (margin, margin)) for part in frames], frames[0]
+    pick = without_zeros(body)
+    weights, cells = pick(body).float(), pick(cell_starts(body, (height // bands, pitch), 1)).long()
+    grid = count, -(-body.shape[1] // (height // bands))
 
     def counts(points: list[tuple[int, int, int]]) -> Tensor:
-        codes = torch.zeros_like(masks)
+        codes, bins = body.new_zeros(body.numel()), 1 << len(points)
         for bit, (frame, y, x) in enumerate(points):
-            codes.add_(
-                frames[frame][:, 5 + y : 5 + y + height, 5 + x : 5 + x + width], alpha=1 << bit
-            )
-        totals = weights.new_zeros(count, bands, 1 << len(points))
-        return totals.scatter_add_(2, codes.view(weights.shape).long(), weights).flatten(0, 1)
+            codes.add_(lines[frame].narrow(0, margin + y * pitch + x, len(codes)), alpha=1 << bit)
+        totals = weights.new_zeros(math.prod(grid) * bins)
+        totals.scatter_add_(0, pick(codes).long().add_(cells, alpha=bins), weights)
+        return totals.view(-1, bins)
 
     uniform = constant(UNIFORM, torch.int64, masks.device)
     parts = [
@@ -72,7 +78,7 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
         for tall in (2, 5)
     ]
     parts.append(counts([(frame, *at) for frame in (0, 1) for at in ((0, -2), (0, 2), (-2, 0))]))
-    return root(torch.cat(parts, 1)).view(count, bands, -1)
+    return root(torch.cat(parts, 1)).view(*grid, -1)[:, :bands]
 
 
 def leg_spread(masks: Tensor) -> Tensor:

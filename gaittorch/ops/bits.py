@@ -72,7 +72,7 @@ def count_bytes(words: Tensor, dim: int) -> Tensor:
 
 
 def count_masks(masks: PackedMasks, lengths: Tensor) -> Tensor:
-    """In how many frames of each sequence each pixel is set: int32 of shape (N, H, W).
+    """In how many frames of each sequence each pixel is set: floats of shape (N, H, W).
 
     The masks are never unpacked. Every fourth bit of a word is taken as a 4-bit counter, which
     can add up 15 frames; those counters are spread into bytes, which can add up 17 such sums.
@@ -85,6 +85,6 @@ def count_masks(masks: PackedMasks, lengths: Tensor) -> Tensor:
         keep = inside[..., None] * lanes
         shifted = partial(torch.bitwise_right_shift, block, out=torch.empty_like(block))
         words = torch.cat([shifted(shift).bitwise_and_(keep).sum(1) for shift in shifts], 1)
-    planes = segment_sum(words.view(torch.uint8).int(), lengths).unflatten(1, (8, -1))
+    planes = segment_sum(words.view(torch.uint8).float(), lengths).unflatten(1, (8, -1))
     pixels = planes[..., : height * row_bytes].mT.reshape(len(lengths), height, 8 * row_bytes)
     return pixels[..., : masks.width]

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, windows
-from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.devices import full_precision, is_asynchronous
+from gaittorch.runtime.host import small_products
 from gaittorch.runtime.threads import tiled
 
 LONGEST_STRIDE_S = 2.4
@@ -118,11 +119,11 @@ def _leg_power(frames: Frames, lengths: Tensor, times: Tensor, hertz: Tensor) ->
     device = frames.device
     leg_rows = (torch.linspace(0.66, 0.97, _ROWS, device=device) * height).long()
     cell = torch.arange(width, device=device) * _COLUMNS // width
-    pool = (cell == torch.arange(_COLUMNS, device=device)[:, None]).float()
+    pool = (cell[:, None] == torch.arange(_COLUMNS, device=device)).float()
 
     def leg_cells(tile: slice) -> Tensor:
         legs = levels(frames[tile, leg_rows]).float()
-        return (pool @ legs.view(-1, width).T).T.reshape(len(legs), _ROWS * _COLUMNS)
+        return small_products(legs, pool).flatten(1)
 
     cells = tiled(leg_cells, total, 8 * _ROWS * width, device)
     rows, inside, counts = windows(lengths, _WINDOW, total)
@@ -132,8 +133,19 @@ def _leg_power(frames: Frames, lengths: Tensor, times: Tensor, hertz: Tensor) ->
         signal = F.embedding(rows[tile], cells).mul_(weight)
         mean = signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
         signal = signal.addcmul(mean, weight, value=-1)
-        phase = 2 * math.pi * hertz[:, None] * times[rows[tile]][:, None, :]
-        return ((phase.cos() @ signal).square() + (phase.sin() @ signal).square()).sum(2)
+        moments = times[rows[tile]]
+        if is_asynchronous(device):  # A GPU would have to wait for the count of distinct times.
+            waves = _waves(moments, hertz)
+        else:
+            distinct, places = moments.unique(return_inverse=True)
+            waves = F.embedding(places, _waves(distinct, hertz))
+        parts = small_products(waves.unflatten(2, (4, -1)).permute(0, 2, 3, 1), signal[:, None])
+        return parts.square().sum(3).view(len(signal), 2, -1).sum(1)[:, : len(hertz)]
 
     power = tiled(power_of, len(rows), 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device)
     return segment_sum(power, counts)
+
+
+def _waves(times: Tensor, hertz: Tensor) -> Tensor:
+    phase = 2 * math.pi * F.pad(hertz, (0, 1)) * times[..., None]
+    return torch.cat([phase.cos(), phase.sin()], -1)

@@ -1,34 +1,33 @@
 """Small separable filters on batches of images, shape (N, H, W)."""
 
-from typing import Any
+from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+
+from gaittorch.runtime.devices import is_traced
+from gaittorch.runtime.host import root
+
+Join = Callable[..., Tensor]
 
 
 def smooth(images: Tensor, passes: int = 1) -> Tensor:
     """Blur floats with [1, 2, 1] / 4 along both axes; each pass adds a variance of half a pixel."""
-    if not passes or not images.numel():
-        return images
-    images = F.pad(images[None], (passes,) * 4, mode="replicate")[0]
-    for _ in range(2 * passes):
-        images = images[:, 1:] + images[:, :-1]
-        images = images[:, :, 1:] + images[:, :, :-1]
-    return images.mul_(16.0**-passes)
+    for _ in range(passes):
+        images = binomial_sums(images).mul_(1 / 16)
+    return images
+
+
+def binomial_sums(images: Tensor) -> Tensor:
+    """Sixteen times one pass of :func:`smooth`, which whole numbers hold exactly."""
+    for dim in 1, 2:
+        images = _flanks(torch.add, images, dim).add_(images, alpha=2)
+    return images
 
 
 def gradients(images: Tensor) -> tuple[Tensor, Tensor]:
     """Twice the slope rightward and downward, by central differences. It is 0 on the rim."""
-    across, down = torch.zeros_like(images), torch.zeros_like(images)
-    across[:, :, 1:-1].copy_(images[:, :, 2:]).sub_(images[:, :, :-2])
-    down[:, 1:-1].copy_(images[:, 2:]).sub_(images[:, :-2])
-    return across, down
-
-
-def root(values: Tensor) -> Tensor:
-    """The square root. ``sqrt`` is several times slower on a CPU where many values are zero."""
-    return (values + torch.finfo(values.dtype).tiny).rsqrt_() * values
+    return _flanks(torch.sub, images, 2, rim=False), _flanks(torch.sub, images, 1, rim=False)
 
 
 def length(across: Tensor, down: Tensor) -> Tensor:
@@ -37,22 +36,43 @@ def length(across: Tensor, down: Tensor) -> Tensor:
 
 def dilate(images: Tensor, radius: int, *, down: int | None = None) -> Tensor:
     """The maximum within ``radius`` pixels, or within ``down`` of them vertically."""
-    return _spread(images, radius, radius if down is None else down, Tensor.clamp_min_)
+    for dim in [2] * radius + [1] * (radius if down is None else down):
+        images = _flanks(torch.maximum, images, dim).clamp_min_(images)
+    return images
 
 
 def erode(images: Tensor, radius: int, *, down: int | None = None) -> Tensor:
     """The minimum, likewise. What lies outside the image does not count."""
-    return _spread(images, radius, radius if down is None else down, Tensor.clamp_max_)
-
-
-def _spread(images: Tensor, across: int, down: int, join: Any) -> Tensor:
-    for dim, radius in (2, across), (1, down):
-        reached = 0
-        while reached < min(radius, images.shape[dim] - 1):  # The reach doubles with each step.
-            step = min(radius - reached, reached + 1, images.shape[dim] - 1)
-            size = images.shape[dim] - step
-            source, images = images, images.clone()
-            join(images.narrow(dim, 0, size), source.narrow(dim, step, size))
-            join(images.narrow(dim, step, size), source.narrow(dim, 0, size))
-            reached += step
+    for dim in [2] * radius + [1] * (radius if down is None else down):
+        images = _flanks(torch.minimum, images, dim).clamp_max_(images)
     return images
+
+
+def _flanks(join: Join, images: Tensor, dim: int, *, rim: bool = True) -> Tensor:
+    """``join(next pixel, previous pixel)`` along ``dim``.
+
+    The batch is taken as one long row, since rows as short as a silhouette's run at a fraction of
+    the speed. That is wrong only on the rim, which is then written again.
+
+    Args:
+        rim: Let a pixel on the rim stand in for the one beyond it. Otherwise the result there is 0.
+    """
+    result = torch.empty_like(images, memory_format=torch.contiguous_format)
+    if not images.numel():
+        return result
+    last, step, flat = images.shape[dim] - 1, result.stride(dim), images.reshape(-1)
+    _write(result.view(-1)[step:-step], join, flat[2 * step :], flat[: -2 * step])
+    for place, after, before in (0, min(1, last), 0), (last, last, max(last - 1, 0)):
+        edge = result.select(dim, place)
+        if rim:
+            _write(edge, join, images.select(dim, after), images.select(dim, before))
+        else:
+            edge.zero_()
+    return result
+
+
+def _write(target: Tensor, join: Join, first: Tensor, second: Tensor) -> None:
+    if first.requires_grad or is_traced():  # Neither can follow ``out``.
+        target.copy_(join(first, second))
+    else:
+        join(first, second, out=target)

@@ -35,7 +35,7 @@ def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None)
     else:
         frames = frames * keep[:, None, None]
     if isinstance(frames, PackedMasks):
-        total = count_masks(frames, lengths).float() * 255
+        total = count_masks(frames, lengths) * 255
     else:
         total = segment_sum(levels(frames), lengths)
     return total / segment_sum(keep.long(), lengths).clamp(min=1)[:, None, None]

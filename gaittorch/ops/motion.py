@@ -1,5 +1,6 @@
 """Sub-pixel motion: block matching, refined by one Taylor step (Chan, Vo and Nguyen, 2010)."""
 
+from functools import cache, reduce
 from itertools import product
 
 import torch
@@ -66,12 +67,13 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
             (images.flatten(1).T.contiguous() - low).div_(spread).view(height, width, -1)
             for images in pair
         )
+        after = _padded(after, radius)
         whole = _match(before.detach(), after.detach(), block, radius)
         return (whole + _taylor_step(before, after, whole, block)).permute(3, 1, 2, 0).contiguous()
 
     if warp_bytes <= SHARED_BYTES and KERNEL.accepts(like, levels(second[:0])):
         return tiled(launched, count, 8 * height * width, first.device)
-    return tiled(defined, count, 22 * height * width, first.device, least=32, multiple=32)
+    return tiled(defined, count, 22 * height * width, first.device, least=64, multiple=64)
 
 
 def _grey_range(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,63 +90,89 @@ def _quantisation(block: int) -> tuple[torch.dtype, int]:
     return dtype, min(torch.iinfo(dtype).max // block**2, 2047)
 
 
-def _block_sums(values: Tensor, block: int) -> Tensor:
-    """Of shape (..., H, W, N) with whole blocks."""
-    for dim in -3, -2:
-        first, second, *others = values.unflatten(dim, (-1, block)).unbind(dim)
-        values = first + second
-        for other in others:
-            values += other
-    return values
+def _padded(images: Tensor, radius: int) -> Tensor:
+    """Images of shape (H, W, N), with their rim repeated outward."""
+    height, width, count = images.shape
+    y, x = (
+        torch.arange(-radius, size + radius, device=images.device).clamp_(0, size - 1)
+        for size in (height, width)
+    )
+    pixels = images.view(-1, count).index_select(0, (y[:, None] * width + x).flatten())
+    return pixels.view(len(y), len(x), count)
 
 
-def _match(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
-    """The whole motion of each block, shape (2, rows, columns, N), for images from 0 to 1."""
-    height, width, _ = first.shape
-    tall, wide, side = height // block * block, width // block * block, 2 * radius + 1
-    dtype, scale = _quantisation(block)
-    key_type = torch.int32 if dtype == torch.int16 else torch.int64
-    first, second = ((part * scale).to(dtype) for part in (first[:tall, :wide], second))
-    for dim, size in enumerate((height, width)):
-        places = torch.arange(-radius, size + radius, device=first.device)
-        second = second.index_select(dim, places.clamp_(0, size - 1))
-
-    # A move's rank by length goes in the low digits of its cost, and so breaks ties.
+@cache
+def _moves(radius: int) -> tuple[list[tuple[int, int]], list[int]]:
+    """Every move from the shortest up, and the place among them of each move in reading order."""
     steps = range(-radius, radius + 1)
     moves = sorted(product(steps, steps), key=lambda move: move[0] ** 2 + move[1] ** 2)
-    table = constant(moves, key_type, first.device)
-    ranks = (table[:, 1] * side + table[:, 0]).argsort().view(side, side).to(key_type)
-    gaps, least = first.new_empty(side, *first.shape), []
-    for dy, rank in enumerate(ranks):
-        shifted = second[dy : dy + tall, : wide + side - 1].unfold(1, wide, 1).permute(1, 0, 3, 2)
-        costs = _block_sums(torch.sub(shifted, first, out=gaps).abs_(), block)
-        least.append(rank[:, None, None, None].add(costs.to(key_type), alpha=side**2).amin(0))
-    best = torch.stack(least).amin(0) % side**2
-    return table.T.index_select(1, best.flatten()).view(2, *best.shape)
+    return moves, sorted(range(len(moves)), key=lambda rank: moves[rank][::-1])
 
 
-def _taylor_step(first: Tensor, second: Tensor, whole: Tensor, block: int) -> Tensor:
+def _match(first: Tensor, padded: Tensor, block: int, radius: int) -> Tensor:
+    """The whole motion of each block, shape (2, rows, columns, N), for images from 0 to 1.
+
+    Since |a - b| = a + b - 2 min(a, b), and a block's own sum is the same for every move, the
+    only work for each pixel and move is a minimum and its sum.
+    """
+    height, width, count = first.shape
+    rows, columns, side = height // block, width // block, 2 * radius + 1
+    tall, wide = rows * block, columns * block
+    dtype, scale = _quantisation(block)
+    first, padded = ((part * scale).to(dtype) for part in (first[:tall, :wide], padded))
+    first, padded = first.view(rows, block, wide, count), padded[:, : wide + side - 1]
+    least, costs = (
+        first.new_empty(side, *first.shape),
+        first.new_empty(side, side, *first[:, 0].shape),
+    )
+
+    def shifts(values: Tensor) -> Tensor:
+        return values.unfold(-2, wide, 1).movedim(-3, 0).mT
+
+    for dy, cost in enumerate(costs):
+        strips = padded[dy : dy + tall].unflatten(0, (rows, block))
+        shared = torch.minimum(shifts(strips), first, out=least).sum(2, dtype=dtype)
+        torch.sub(shifts(strips.sum(1, dtype=dtype)), shared, alpha=2, out=cost)
+    costs = costs.view(side**2, rows, columns, block, count).sum(3, dtype=dtype)
+
+    # A move's rank by length goes in the low digits of its cost, and so breaks ties.
+    key_type = torch.int32 if dtype == torch.int16 else torch.int64
+    moves, ranks = (constant(table, key_type, first.device) for table in _moves(radius))
+    best = ranks[:, None, None, None].add(costs, alpha=side**2).amin(0) % side**2
+    return moves.index_select(0, best.flatten()).T.int().reshape(2, *best.shape).contiguous()
+
+
+def _taylor_step(first: Tensor, padded: Tensor, whole: Tensor, block: int) -> Tensor:
     height, width, count = first.shape
     _, rows, columns, _ = whole.shape
-    y = torch.arange(rows * block, device=first.device).view(rows, block, 1, 1, 1)
-    x = torch.arange(columns * block, device=first.device).view(1, 1, columns, block, 1)
+    pitch, radius = padded.shape[1], (len(padded) - height) // 2
+    index_type = torch.int32 if padded.numel() < 2**31 else torch.int64
+    y, x, image = (
+        torch.arange(size, dtype=index_type, device=first.device)
+        for size in (rows * block, columns * block, count)
+    )
+    y, x = y.view(rows, block, 1, 1, 1), x.view(columns, block, 1)
     to_x, to_y = x + whole[0, :, None, :, None], y + whole[1, :, None, :, None]
-    cells = to_y.clamp(0, height - 1) * width + to_x.clamp(0, width - 1)
-    matched = second.view(-1, count).gather(0, cells.view(-1, count))
-    error = first[: rows * block, : columns * block] - matched.view(rows * block, -1, count)
+    cells = to_y * (pitch * count) + (to_x * count + (image + radius * (pitch + 1) * count))
+    matched = padded.flatten().index_select(0, cells.flatten()).view(cells.shape)
 
     # Pixels on the rim have no slope, and those that left the image have no match.
     seen_x, seen_y = (
         (to + 1).minimum(size - to).minimum(at.minimum(size - 1 - at)).clamp_(0, 1).to(first)
         for at, to, size in ((x, to_x, width), (y, to_y, height))
     )
-    seen = (seen_x * seen_y).view(error.shape)
-    fx, fy = (
-        slope[0, : rows * block, : columns * block] * seen for slope in gradients(first[None])
-    )
+    area = slice(rows * block), slice(columns * block)
+    across, down = (slope[0, *area] for slope in gradients(first[None]))
+    terms = torch.stack([across, down, first[area] - matched.view(down.shape)])
+    terms = terms.view(3, *matched.shape)
+    slopes = terms[:2] * seen_y
 
-    products = (fx, fx), (fx, fy), (fy, fy), (error, fx), (error, fy)
-    xx, xy, yy, ex, ey = (_block_sums(left * right, block) for left, right in products)
+    # Sums are taken in a fixed order, so that they round alike in any batch.
+    (left, right), *others = zip(terms[:, None].unbind(3), slopes.unbind(2), strict=True)
+    strips = left * right
+    for left, right in others:
+        strips.addcmul_(left, right)
+    (xx, xy), (_, yy), (ex, ey) = reduce(torch.add, strips.mul_(seen_x[:, 0]).unbind(4))
     # Scaled to a trace of 1, the system is as well conditioned on any scale of grey.
     trace = (xx + yy).clamp(min=1e-30)
     xx, xy, yy = xx / trace + _RIDGE, xy / trace, yy / trace + _RIDGE

@@ -20,7 +20,7 @@ def dynamic_images(frames: Frames, *, block: int = 8, radius: int = 2) -> tuple[
     """
     images = smooth(levels(frames)) / 255
     motion = subpixel_motion(images[:-1], images[1:], block=block, radius=radius)
-    speed = motion.norm(dim=3)
+    speed = length(*motion.unbind(3))
     for dim in 2, 1:  # Pixels beyond the last whole block move with it.
         blocks = torch.arange(images.shape[dim], device=images.device) // block
         speed = speed.index_select(dim, blocks.clamp(max=speed.shape[dim] - 1))

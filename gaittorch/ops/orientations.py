@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from gaittorch.ops.filters import gradients, length
+from gaittorch.ops.filters import gradients
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.runtime.errors import InputError, check_choice
+from gaittorch.runtime.host import root, without_zeros
 from gaittorch.runtime.kernels import SHARED_BYTES, Kernel, example_values, team_size
 from gaittorch.runtime.threads import tiled
 
@@ -49,22 +50,26 @@ def orientation_histograms(
         KERNEL.launch(blocks, _THREADS, *tensors, *settings, shared_bytes=shared_bytes)
         return result
 
-    across, down = (
-        part[:, : rows * tall, : columns * wide].contiguous() for part in (across, down)
-    )
-    turns = torch.atan2(down, across).mul_(turns_per_radian).add_(nudged_turn)
-    first_bin = (torch.arange(columns * wide, device=across.device) // wide * bins).to(across)
-    index = (
-        turns.frac_()
-        .mul_(bins)
-        .floor_()
-        .add_(first_bin)
-        .long()
-        .view(count, rows, tall * columns * wide)
-    )
-    lengths = length(across, down).view(index.shape)
-    sums = lengths.new_zeros(count, rows, columns * bins).scatter_add_(2, index, lengths)
-    return sums.div_(tall * wide).view(count, rows, columns, bins)
+    # Pixels beyond the last whole cell fall into further cells, which are cut off at the end.
+    grid = -(-height // tall), -(-width // wide)
+    squares = (across * across).addcmul_(down, down)
+    pick = without_zeros(squares)
+    turns = torch.atan2(pick(down), pick(across)).detach().mul_(turns_per_radian).add_(nudged_turn)
+    first_bins = pick(cell_starts(across, (tall, wide), bins))
+    index = turns.frac_().mul_(bins).nan_to_num_(0).to(first_bins.dtype).add_(first_bins).long()
+    sums = across.new_zeros(count * math.prod(grid) * bins)
+    sums.scatter_add_(0, index, root(pick(squares)))
+    return sums.view(count, *grid, bins)[:, :rows, :columns] / (tall * wide)
+
+
+def cell_starts(images: Tensor, cell: tuple[int, int], bins: int) -> Tensor:
+    """For each pixel, where its cell's bins start among those of all cells, whole or not."""
+    count, height, width = images.shape
+    rows, columns = -(-height // cell[0]), -(-width // cell[1])
+    dtype = torch.int32 if count * rows * columns * bins < 2**31 else torch.int64
+    image, y, x = (torch.arange(size, dtype=dtype, device=images.device) for size in images.shape)
+    inside = ((y // cell[0] * columns)[:, None] + x // cell[1]) * bins
+    return (image * (rows * columns * bins))[:, None, None] + inside
 
 
 def hog(
@@ -102,7 +107,7 @@ def hog(
         blocks = cells.unfold(1, block[0], 1).unfold(2, block[1], 1).movedim(3, 5)
         return _normalised(blocks.flatten(3), block_norm).view(blocks.shape)
 
-    whole = tiled(descriptors, count, 40 * height * width, images.device)
+    whole = tiled(descriptors, count, 24 * height * width, images.device)
     return whole.flatten(1 if feature_vector else 5)
 
 

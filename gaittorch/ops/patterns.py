@@ -8,8 +8,9 @@ from torch import Tensor
 
 from gaittorch.ops.frames import check_images, levels
 from gaittorch.ops.regions import Region, body_regions, region_pixels
-from gaittorch.runtime.devices import constant, full_precision
+from gaittorch.runtime.devices import constant
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.host import small_products
 from gaittorch.runtime.kernels import Kernel, example_values
 from gaittorch.runtime.threads import tiled
 
@@ -137,7 +138,6 @@ def _counts(strips: Tensor, bands: int) -> Tensor:
     return counts.scatter_add_(1, index, bit.fill_(1).view(index.shape))
 
 
-@full_precision()
 def _fuzzy_sums(strips: Tensor, bands: int, threshold: float) -> Tensor:
     """The total weight of each code in equal bands of each strip, shape (N * bands, 256).
 
@@ -155,7 +155,7 @@ def _fuzzy_sums(strips: Tensor, bands: int, threshold: float) -> Tensor:
     for _ in range(2):  # Single bits join into pairs, and pairs into half-codes.
         weights = (weights[:, 1::2, :, None] * weights[:, ::2, None, :]).flatten(2, 3)
     low, high = weights.view(2, 16, count * bands, -1).transpose(1, 2)
-    return (high @ low.mT).flatten(1)
+    return small_products(high, low.mT).flatten(1)
 
 
 def _example(device: torch.device) -> Tensor:

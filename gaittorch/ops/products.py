@@ -7,17 +7,40 @@ from torch.backends import mkldnn
 from gaittorch.runtime.devices import full_precision
 
 _LEAST_MULTIPLICATIONS = 1 << 26
+_LEAST_VALUES = 1 << 20  # Of a large matrix that a few rows are multiplied with.
+_FEW_ROWS, _PIECES = 64, 16
 
 
 @full_precision()
 def inner_products(first: Tensor, second: Tensor) -> Tensor:
     """``first @ second.T`` in full precision, for shapes (M, D) and (N, D)."""
-    large = len(first) >= 64 and first.numel() * len(second) >= _LEAST_MULTIPLICATIONS
-    if first.is_cpu and first.dtype == torch.float32 and large and mkldnn.is_available():
-        # As a 1x1 convolution the product goes to oneDNN, which uses AVX-512 on every make of CPU.
-        # The matmul's MKL does so only on Intel's, and takes twice as long on AMD's.
-        pixels = first.contiguous()[None, :, None, :].permute(0, 3, 1, 2)
-        # conv2d itself would pass oneDNN by on a single thread.
-        filters, ones = second[:, :, None, None], (1, 1)
-        return torch.mkldnn_convolution(pixels, filters, None, (0, 0), ones, ones, 1)[0, :, :, 0].T
+    if not (first.is_cpu and first.dtype == torch.float32 and mkldnn.is_available()):
+        return first @ second.T
+    if len(first) >= _FEW_ROWS:
+        if first.numel() * len(second) >= _LEAST_MULTIPLICATIONS:
+            return _convolved(first, second)
+    elif len(first) and second.numel() >= _LEAST_VALUES and second.is_contiguous():
+        if len(first) == 1:
+            return _with_one(first, second)
+        return _convolved(second, first).T.contiguous()
     return first @ second.T
+
+
+def _convolved(first: Tensor, second: Tensor) -> Tensor:
+    """As a 1x1 convolution the product goes to oneDNN, which uses AVX-512 on every make of CPU.
+
+    The matmul's MKL does so only on Intel's, and takes twice as long on AMD's. Only ``second`` is
+    copied.
+    """
+    pixels = first.contiguous()[None, :, None, :].permute(0, 3, 1, 2)
+    # conv2d itself would pass oneDNN by on a single thread.
+    filters, ones = second[:, :, None, None], (1, 1)
+    return torch.mkldnn_convolution(pixels, filters, None, (0, 0), ones, ones, 1)[0, :, :, 0].T
+
+
+def _with_one(row: Tensor, rows: Tensor) -> Tensor:
+    """In pieces, because MKL would leave a whole product with one row to one thread."""
+    whole = len(rows) // _PIECES * _PIECES
+    pieces = rows[:whole].view(_PIECES, whole // _PIECES, rows.shape[1])
+    products = torch.bmm(pieces, row.T.expand(_PIECES, -1, -1))
+    return torch.cat([products.view(1, whole), row @ rows[whole:].T], 1)

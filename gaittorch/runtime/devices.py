@@ -46,6 +46,16 @@ def is_asynchronous(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
+def is_traced() -> bool:
+    """Whether PyTorch is recording or transforming this thread's work, and would miss others'."""
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+    )
+
+
 def constant(values: Sequence[object], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """A small table. One made on a GPU itself would wait for all the work that is queued there."""
     return torch.tensor(values, dtype=dtype, device="cpu").to(device, non_blocking=True)

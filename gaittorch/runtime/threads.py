@@ -17,6 +17,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from gaittorch.runtime.devices import is_traced
+from gaittorch.runtime.host import new_empty
 from gaittorch.runtime.memory import budget_bytes, tile_bytes, tiles
 
 Item = TypeVar("Item")
@@ -40,7 +42,7 @@ def threaded_map(
     """
     threads, items = torch.get_num_threads(), iter(items)
     first = [*islice(items, 2)]
-    alone = device.type != "cpu" or _is_traced() or _in_lane.get()
+    alone = device.type != "cpu" or is_traced() or _in_lane.get()
     lanes = 1 if alone else min(threads, _MOST_LANES)
     if lanes > 1 and len(first) > 1:
         lanes = min(lanes, budget_bytes(device) // max(item_bytes, 4 * tile_bytes(device)))
@@ -67,16 +69,6 @@ def threaded_map(
         wait([future for future in pending if not future.cancel()])
 
 
-def _is_traced() -> bool:
-    """Whether PyTorch is recording or transforming this thread's work, and would miss others'."""
-    return (
-        torch.compiler.is_compiling()
-        or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
-    )
-
-
 def tiled(
     function: Callable[[slice], Tensor],
     count: int,
@@ -88,7 +80,7 @@ def tiled(
     parts = [*tiles(count, item_bytes, device, **sizes)]
     if len(parts) < 2:
         return function(slice(0, count))
-    if _is_traced():
+    if is_traced():
         return torch.cat([*map(function, parts)])
     whole: list[Tensor] = []
     lock = threading.Lock()
@@ -99,7 +91,7 @@ def tiled(
             return part
         with lock:
             if not whole:
-                whole.append(part.new_empty(count, *part.shape[1:]))
+                whole.append(new_empty(part, count, *part.shape[1:]))
         whole[0][tile] = part
         return None
 
