@@ -18,6 +18,7 @@ from gaittorch.data.tables import Table
 from gaittorch.evaluation.throughput.stages import STAGES
 from gaittorch.methods import METHODS, extraction
 from gaittorch.methods.gei import EnergyImage
+from gaittorch.runtime import memory
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.memory import budget_bytes
 from gaittorch.runtime.threads import threaded_map, tiled
@@ -98,6 +99,30 @@ def test_a_table_reads_any_rows_as_a_tensor_would(rows):
 
 
 @pytest.mark.parametrize("cache", [True, False])
+@pytest.mark.parametrize(
+    ("listing", "files", "expected"),
+    [
+        ("0::/", {"memory.max": "4096\n"}, [4096]),  # A container.
+        ("0::/job/step", {"job/step/memory.max": "max\n", "job/memory.max": "8192\n"}, [8192]),
+        ("5:cpu:/a\n4:memory:/hidden\n0::/", {"memory/memory.limit_in_bytes": "512\n"}, [512]),
+        ("0::/user", {}, []),
+    ],
+)
+def test_the_budget_keeps_within_a_containers_or_a_jobs_limit(listing, files, expected, tmp_path):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": listing}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert [*memory._group_limits(tmp_path)] == expected
+
+
+def test_ranks_share_half_of_the_least_limit(monkeypatch):
+    monkeypatch.setattr(memory, "_group_limits", lambda root: [1 << 60, 1 << 30])
+    monkeypatch.setattr(memory, "_memory_of", memory._memory_of.__wrapped__)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert budget_bytes(CPU) == 1 << 28
+
+
 def test_features_beyond_the_budget_stay_on_disk_and_change_nothing(cache, store, tmp_path):
     expected = gaittorch.extract(store, "flbp-svm", device="cpu", cache=False).values
     with memory_budget("1MB"):

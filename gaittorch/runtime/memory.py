@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 
 import psutil
 import torch
@@ -54,7 +55,19 @@ def budget_bytes(device: torch.device) -> int:
 def _memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
-    return psutil.virtual_memory().total // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    allowed = min([psutil.virtual_memory().total, *_group_limits(Path("/"))])
+    return allowed // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def _group_limits(root: Path) -> Iterator[int]:
+    """What a container or a scheduler allows: the limits of our cgroup and of its parents."""
+    with suppress(OSError):
+        listing = (root / "proc/self/cgroup").read_text()
+        for controller, group in re.findall(r"^\d+:(memory|):/(.*)", listing, re.MULTILINE):
+            name = "memory.limit_in_bytes" if controller else "memory.max"
+            for folder in Path(group), *Path(group).parents:
+                with suppress(OSError, ValueError):  # It is hidden, or says "max".
+                    yield int((root / "sys/fs/cgroup" / controller / folder / name).read_text())
 
 
 def tile_bytes(device: torch.device) -> int:
