@@ -99,7 +99,7 @@ def large_frames(data: Path) -> dict[str, Any]:
 def ranks(data: Path) -> dict[str, Any]:
     """Seconds of extraction. Two runs that share nothing show the most that two cores can give."""
     with TemporaryDirectory() as scratch:
-        gaittorch.pack(data / "casia-b", store := Path(scratch, "store"), views="072,090")
+        gaittorch.pack(data / "casia-b", store := Path(scratch, "store"))
         job = "evaluate", store, "-m", "stps-svm", "-p", "casia-b-same-view", "--no-cache"
         launcher = sys.executable, "-m", "torch.distributed.run", "--standalone"
 

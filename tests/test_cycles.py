@@ -41,3 +41,8 @@ def test_cycles_are_whole_and_centred():
     times = torch.cat([torch.arange(50), torch.arange(20)]) / 25
     cycles = ops.gait_cycles(torch.tensor([0.8, 0.8]), torch.tensor([50, 20]), times)
     assert cycles.tolist() == [-1] * 5 + [0] * 20 + [1] * 20 + [-1] * 5 + [0] * 20
+
+
+def test_sequences_with_no_frames_have_no_period():
+    period = ops.gait_period(torch.zeros(0, 64, 44), torch.tensor([0, 0]), torch.zeros(0))
+    assert period.isnan().tolist() == [True, True]

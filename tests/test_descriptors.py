@@ -115,7 +115,9 @@ def test_filters_match_scipy(across, down, height, width, count):
 
 def test_filters_pass_gradients_back():
     images = torch.rand(2, 4, 5, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda x: (ops.smooth(x, 2), *gradients(x)), images)
+    assert torch.autograd.gradcheck(
+        lambda x: (ops.smooth(x), *gradients(x)), images, check_forward_ad=True
+    )
 
 
 def test_patterns_count_the_codes_around_each_pixel_of_the_body():

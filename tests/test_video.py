@@ -200,6 +200,17 @@ def test_a_cut_off_file_gives_what_it_holds_or_names_the_cause(tmp_path, truth):
     assert overlap(image, truth) > 0.75
 
 
+@pytest.mark.parametrize("name", ["walk.mkv", "walk.avi"])
+def test_a_whole_clip_keeps_its_times_and_a_cut_off_one_is_named(name, tmp_path):
+    file, complaints = write_video(tmp_path / name, VIDEO), []
+    times = [frame.seconds for frame in read_video(file, complaints.append)]
+    np.testing.assert_allclose(times, np.arange(len(VIDEO)) / 25, atol=1e-6)
+    assert not complaints
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 7 // 10])
+    assert 0 < len([*read_video(file, complaints.append)]) < len(VIDEO)
+    assert ["cut off" in complaint for complaint in complaints] == [True]
+
+
 def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
     file = write_video(tmp_path / "walk.avi", VIDEO[:9], codec="mpeg4", title="Zoe walks")
     saved = file.read_bytes()

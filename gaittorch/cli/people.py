@@ -83,7 +83,7 @@ def enroll(
 @app.command()
 def identify(
     gallery: Gallery,
-    clips: Annotated[list[Path], Argument(metavar="CLIP...", help="Videos, folders or stores.")],
+    clips: Annotated[list[Path], Argument(metavar="CLIP", help="Videos, folders or stores.")],
     false_accept: Annotated[
         float, Option(help="The share of strangers' walks that may be given a name.")
     ] = 0.05,
@@ -119,7 +119,7 @@ def people(gallery: Gallery) -> None:
 @app.command()
 def remove(
     gallery: Gallery,
-    names: Annotated[list[str], Argument(metavar="NAME...")],
+    names: Annotated[list[str], Argument(metavar="NAME")],
     device: o.Device = "auto",
 ) -> None:
     """Delete people's data from a gallery."""

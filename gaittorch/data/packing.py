@@ -111,7 +111,8 @@ def preparation_of(
     if background not in BACKGROUNDS:
         if not Path(background).is_file():
             raise InputError(
-                f"background must be {', '.join(BACKGROUNDS)} or a file, not {str(background)!r}."
+                f"background must be {', '.join(BACKGROUNDS)} or a file, and there is no file "
+                f"{str(background)!r}."
             )
         background = Path(background).resolve()
     return Preparation(size, soft, fps, str(background))

@@ -57,8 +57,11 @@ def read_video(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
                 damaged = True
                 continue
             number += 1
-            origin = picture.time if origin is None else origin
-            stamp = -np.inf if picture.time is None else picture.time - origin
+            # AVI keeps no times of display. FFmpeg makes some up, in the order of decoding.
+            ticks = picture.dts if container.format.name == "avi" else picture.pts
+            time = None if ticks is None else float(ticks * stream.time_base)
+            origin = time if origin is None else origin
+            stamp = -np.inf if time is None else time - (origin or 0)
             seconds = stamp if stamp > seconds else seconds + interval
             if seconds - kept < _LEAST_INTERVAL_S:
                 continue
@@ -71,7 +74,10 @@ def read_video(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
             grey = reformatter.reformat(picture, *size, "gray", interpolation="AREA").to_ndarray()
             yield Frame(number, seconds, shrink, np.rot90(grey, turns))
         if not number:
-            raise DataError("a damaged video, with no frame that can be decoded")
+            raise DataError("a damaged video or an unknown codec: no frame can be decoded")
+        if stream.duration is None:  # Matroska gives only the time at which the whole file ends.
+            end = (origin or 0) + seconds + interval
+            damaged |= end < 0.9 * (container.duration or 0) / av.time_base
         declared = float((stream.duration or 0) * (stream.time_base or 0))
         if damaged or (
             number < 0.9 * stream.frames and seconds < 0.9 * max(declared, stream.frames * interval)

@@ -86,8 +86,8 @@ class Fused(ClassifierMethod):
             parts = bands.band_gradients(slopes, _BANDS), bands.band_flow(slopes, change, _BANDS)
             return torch.cat(parts, 2)
 
-        pixels = _HEIGHT * _WIDTH
-        shape, flow = tiled(edges, total, 32 * pixels, device).split(_PER_FRAME["gradients"][0], 2)
+        pixels, sizes = _HEIGHT * _WIDTH, _PER_FRAME["gradients"] + _PER_FRAME["flow"]
+        shape, flow = tiled(edges, total, 32 * pixels, device).split(sizes, 2)
         counts = tiled(patterns, total, 20 * pixels, device)
         channels = torch.cat([bands.band_outlines(masks, _BANDS), shape, counts, flow], 2)
         spread = bands.leg_spread(masks)

@@ -18,6 +18,8 @@ from gaittorch.ops.signals import row_reaches
 from gaittorch.runtime.devices import constant, full_precision
 from gaittorch.runtime.host import root, without_zeros
 
+_ACROSS, _SHORT, _TALL = 2, 2, 5  # How far the patterns reach sideways, and up and down.
+
 
 def band_outlines(masks: Tensor, bands: int) -> Tensor:
     """For each row: its reach to both sides, width and mass, and each side's slope and bend."""
@@ -57,8 +59,9 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
     """
     count, height, width = masks.shape
     # In one long row of padded frames, each neighbour is a fixed distance away.
-    pitch, margin = width + 2, 5 * (width + 2) + 2
-    frames = [F.pad(part, (0, 2, 0, 5)) for part in (masks, following)]
+    pitch = width + _ACROSS
+    margin = _TALL * pitch + _ACROSS
+    frames = [F.pad(part, (0, _ACROSS, 0, _TALL)) for part in (masks, following)]
     lines, body = [F.pad(part.flatten(), (margin, margin)) for part in frames], frames[0]
     pick = without_zeros(body)
     weights, cells = pick(body).float(), pick(cell_starts(body, (height // bands, pitch), 1)).long()
@@ -74,10 +77,13 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
 
     uniform = constant(UNIFORM, torch.int64, masks.device)
     parts = [
-        counts([(0, tall * (y - 1), 2 * (x - 1)) for y, x in NEIGHBOURS]).index_select(1, uniform)
-        for tall in (2, 5)
+        counts([(0, tall * (y - 1), _ACROSS * (x - 1)) for y, x in NEIGHBOURS]).index_select(
+            1, uniform
+        )
+        for tall in (_SHORT, _TALL)
     ]
-    parts.append(counts([(frame, *at) for frame in (0, 1) for at in ((0, -2), (0, 2), (-2, 0))]))
+    points = (0, -_ACROSS), (0, _ACROSS), (-_SHORT, 0)
+    parts.append(counts([(frame, *at) for frame in (0, 1) for at in points]))
     return root(torch.cat(parts, 1)).view(*grid, -1)[:, :bands]
 
 

@@ -138,14 +138,18 @@ def _leg_power(frames: Frames, lengths: Tensor, times: Tensor, hertz: Tensor) ->
             waves = _waves(moments, hertz)
         else:
             distinct, places = moments.unique(return_inverse=True)
-            waves = F.embedding(places, _waves(distinct, hertz))
-        parts = small_products(waves.unflatten(2, (4, -1)).permute(0, 2, 3, 1), signal[:, None])
-        return parts.square().sum(3).view(len(signal), 2, -1).sum(1)[:, : len(hertz)]
+            waves = _waves(distinct, hertz).index_select(0, places.flatten())
+            waves = waves.unflatten(0, places.shape)
+        # In halves, each product is small enough for the quick route.
+        halves = waves.movedim(1, 3).tensor_split(2, 2)
+        sums = torch.cat([small_products(half, signal[:, None]) for half in halves], 2)
+        return sums.square().sum(3).sum(1)
 
     power = tiled(power_of, len(rows), 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device)
     return segment_sum(power, counts)
 
 
 def _waves(times: Tensor, hertz: Tensor) -> Tensor:
-    phase = 2 * math.pi * F.pad(hertz, (0, 1)) * times[..., None]
-    return torch.cat([phase.cos(), phase.sin()], -1)
+    """The cosine and sine of each frequency at each time, shape (..., 2, len(hertz))."""
+    phase = 2 * math.pi * hertz * times[..., None]
+    return torch.stack([phase.cos(), phase.sin()], -2)

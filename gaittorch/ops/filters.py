@@ -11,15 +11,13 @@ from gaittorch.runtime.host import root
 Join = Callable[..., Tensor]
 
 
-def smooth(images: Tensor, passes: int = 1) -> Tensor:
-    """Blur floats with [1, 2, 1] / 4 along both axes; each pass adds a variance of half a pixel."""
-    for _ in range(passes):
-        images = binomial_sums(images).mul_(1 / 16)
-    return images
+def smooth(images: Tensor) -> Tensor:
+    """Blur floats with [1, 2, 1] / 4 along both axes. The rim repeats outward."""
+    return binomial_sums(images).mul_(1 / 16)
 
 
 def binomial_sums(images: Tensor) -> Tensor:
-    """Sixteen times one pass of :func:`smooth`, which whole numbers hold exactly."""
+    """Sixteen times :func:`smooth`, which whole numbers hold exactly."""
     for dim in 1, 2:
         images = _flanks(torch.add, images, dim).add_(images, alpha=2)
     return images

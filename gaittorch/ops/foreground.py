@@ -20,7 +20,8 @@ _DARKEST_SHADOW = 0.55
 _OUTLINE = 11, 20  # How far up a blurred edge its true place is, as a fraction.
 _SHARP_EDGE = 14.0  # Grey levels across three pixels.
 _SAMPLES = 1000
-# Pixels are compared as int16, in quarters of a grey level. The top leaves room for the fraction.
+# Pixels are compared as int16, in quarters of a grey level. They clip at 409 levels, so that they
+# can be multiplied by that fraction's denominator.
 _STEPS = 4
 _TOP = torch.iinfo(torch.int16).max // _OUTLINE[1]
 

@@ -16,6 +16,8 @@ from gaittorch.runtime.threads import tiled
 _MOST_RADIUS = 32
 _RIDGE = 1e-3
 _MOST_WARPS = 4
+# A tile has whole vectors of images: two if they are small, to spread the cost of each call.
+_VECTOR, _SMALL_IMAGE = 64, 4096
 
 
 def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: int = 3) -> Tensor:
@@ -73,7 +75,9 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
 
     if warp_bytes <= SHARED_BYTES and KERNEL.accepts(like, levels(second[:0])):
         return tiled(launched, count, 8 * height * width, first.device)
-    return tiled(defined, count, 22 * height * width, first.device, least=64, multiple=64)
+    pair_bytes = (56 + 6 * radius) * (height + 2 * radius) * (width + 2 * radius)
+    least = _VECTOR * (2 if height * width <= _SMALL_IMAGE else 1)
+    return tiled(defined, count, pair_bytes, first.device, least=least, multiple=_VECTOR)
 
 
 def _grey_range(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,24 +125,21 @@ def _match(first: Tensor, padded: Tensor, block: int, radius: int) -> Tensor:
     dtype, scale = _quantisation(block)
     first, padded = ((part * scale).to(dtype) for part in (first[:tall, :wide], padded))
     first, padded = first.view(rows, block, wide, count), padded[:, : wide + side - 1]
-    least, costs = (
-        first.new_empty(side, *first.shape),
-        first.new_empty(side, side, *first[:, 0].shape),
-    )
+    key_type = torch.int32 if dtype == torch.int16 else torch.int64
+    moves, ranks = (constant(table, key_type, first.device) for table in _moves(radius))
+    least, keys = first.new_empty(side, *first.shape), []
 
     def shifts(values: Tensor) -> Tensor:
         return values.unfold(-2, wide, 1).movedim(-3, 0).mT
 
-    for dy, cost in enumerate(costs):
+    for dy, rank in enumerate(ranks.view(side, side, 1, 1, 1)):
         strips = padded[dy : dy + tall].unflatten(0, (rows, block))
-        shared = torch.minimum(shifts(strips), first, out=least).sum(2, dtype=dtype)
-        torch.sub(shifts(strips.sum(1, dtype=dtype)), shared, alpha=2, out=cost)
-    costs = costs.view(side**2, rows, columns, block, count).sum(3, dtype=dtype)
-
-    # A move's rank by length goes in the low digits of its cost, and so breaks ties.
-    key_type = torch.int32 if dtype == torch.int16 else torch.int64
-    moves, ranks = (constant(table, key_type, first.device) for table in _moves(radius))
-    best = ranks[:, None, None, None].add(costs, alpha=side**2).amin(0) % side**2
+        costs = torch.minimum(shifts(strips), first, out=least).sum(2, dtype=dtype)
+        torch.sub(shifts(strips.sum(1, dtype=dtype)), costs, alpha=2, out=costs)
+        costs = costs.view(side, rows, columns, block, count).sum(3, dtype=dtype)
+        # A move's rank by length goes in the low digits of its cost, and so breaks ties.
+        keys.append(rank.add(costs, alpha=side**2).amin(0))
+    best = reduce(torch.minimum, keys) % side**2
     return moves.index_select(0, best.flatten()).T.int().reshape(2, *best.shape).contiguous()
 
 

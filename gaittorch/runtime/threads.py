@@ -95,7 +95,8 @@ def tiled(
         whole[0][tile] = part
         return None
 
-    kept = [part for part in threaded_map(fill, parts, device) if part is not None]
+    filled = threaded_map(fill, parts, device, item_bytes=item_bytes * count // len(parts))
+    kept = [part for part in filled if part is not None]
     return torch.cat(kept) if kept else whole[0]
 
 
