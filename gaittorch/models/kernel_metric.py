@@ -45,7 +45,7 @@ def learn_metric(
     gram = _kernel(anchors, anchors, gamma)
     if count == len(samples):
         gram.diagonal().add_(ridge)
-        weights = torch.cholesky_solve(targets[people], torch.linalg.cholesky(gram))
+        weights = _solved(gram, targets[people])
         predicted = targets[people] - ridge * weights
     else:
         weights = _through_landmarks(samples, targets, people, anchors, gram, gamma, ridge)
@@ -76,19 +76,29 @@ def _through_landmarks(
     """Solve (K'K + ridge * gram) W = K'Y, where K is the kernel of the samples with the anchors."""
     # All kernel values share a large part. Summed without it, K'K loses little to float32.
     usual = gram.mean(1, keepdim=True)
-    normal = torch.zeros_like(gram, dtype=torch.float64)
+    normal = gram.to(torch.float64, copy=True).mul_(ridge)
     total, moments = normal.new_zeros(len(gram), 1), normal.new_zeros(len(gram), targets.shape[1])
     for tile in _tiles(samples, anchors):
         kernel = _kernel(anchors, samples[tile], gamma).sub_(usual)
-        normal += Similarity("linear").gram(kernel)
+        for columns, block in Similarity("linear").lower_blocks(kernel):
+            normal[columns.start :, columns] += block
         total += kernel.sum(1, keepdim=True)
         # The targets add up to 0, so the shared part adds nothing here.
         moments += inner_products(kernel, targets[people[tile]].T.contiguous())
-    rounding = 4 * torch.finfo(gram.dtype).eps * normal.diagonal().mean() * len(gram) ** 0.5
+    rounding = (
+        4 * torch.finfo(gram.dtype).eps * (normal.diagonal().mean() - ridge) * len(gram) ** 0.5
+    )
     usual = usual.double()
     normal.addmm_(usual, (total + len(samples) * usual).T).addmm_(total, usual.T)
-    normal.add_(gram, alpha=ridge).diagonal().add_(ridge * _JITTER + rounding)
-    return torch.cholesky_solve(moments, torch.linalg.cholesky(normal)).to(gram)
+    normal.diagonal().add_(ridge * _JITTER + rounding)
+    return _solved(normal, moments).to(gram)
+
+
+def _solved(matrix: Tensor, targets: Tensor) -> Tensor:
+    """For a positive definite matrix, of which only the lower triangle is read."""
+    factor = torch.linalg.cholesky(matrix)  # cholesky_solve would copy it.
+    half = torch.linalg.solve_triangular(factor, targets, upper=False)
+    return torch.linalg.solve_triangular(factor.T, half, upper=True)
 
 
 def _identity_codes(people: int, like: Tensor) -> Tensor:
@@ -118,7 +128,7 @@ def _kernel(samples: Tensor, anchors: Tensor, gamma: float) -> Tensor:
 
 
 def _tiles(samples: Tensor, anchors: Tensor) -> list[slice]:
-    return list(tiles(len(samples), 12 * len(anchors), samples.device, least=2048))
+    return list(tiles(len(samples), 12 * len(anchors), samples.device, least=1536))
 
 
 def _predict(samples: Tensor, anchors: Tensor, weights: Tensor, gamma: float) -> Tensor:

@@ -1,5 +1,6 @@
 """The kernel functions of kernel methods, computed in tiles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -31,14 +32,18 @@ class Similarity:
         return values
 
     def gram(self, samples: Tensor) -> Tensor:
-        """The kernel of all samples with each other. Tiles below the diagonal are mirrored."""
+        """The kernel of all samples with each other. Tiles above the diagonal are mirrored."""
+        gram = samples.new_empty(len(samples), len(samples))
+        for tile, block in self.lower_blocks(samples):
+            gram[tile, tile.start :] = block.T
+            gram[tile.start :, tile] = block
+        return gram
+
+    def lower_blocks(self, samples: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """Tiles of the columns of :meth:`gram`, each from its first column's row downward."""
         count = len(samples)
-        gram = samples.new_empty(count, count)
         # Four tiles take five eighths of the arithmetic of one, so cut even what would fit whole.
         rows = max(-(-count // 4), _LEAST_ROWS)
         row_bytes = max(count * samples.element_size(), tile_bytes(samples.device) // rows)
         for tile in tiles(count, row_bytes, samples.device, least=min(rows, _BEST_ROWS)):
-            block = self(samples[tile.start :], samples[tile])
-            gram[tile, tile.start :] = block.T
-            gram[tile.start :, tile] = block
-        return gram
+            yield tile, self(samples[tile.start :], samples[tile])
