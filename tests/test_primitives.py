@@ -24,6 +24,7 @@ def test_numpys_primitives_answer_as_pytorchs(dtype, learning, device):
     values = torch.rand(3, 6, 4, dtype=dtype, device=device, requires_grad=learning)
     pairs = [
         (host.small_products(values, values.mT), values @ values.mT),
+        (host.row_products(values[0], values[1, 0]), values[0] @ values[1, 0]),
         (host.row_medians(values[0]), values[0].median(1).values),
         (host.root(values), values.sqrt()),
         (host.root(values[0, 0, 0]), values[0, 0, 0].sqrt()),
@@ -52,9 +53,3 @@ def test_only_zeros_are_skipped_and_only_where_they_are_many():
     sparse = torch.tensor([[0, 2, 0], [torch.nan, 0, -1]])
     assert host.without_zeros(sparse)(places).tolist() == [1, 3, 5]
     assert host.without_zeros(places)(places).tolist() == [*range(6)]
-
-
-@pytest.mark.parametrize("dtype", [torch.bool, torch.float32])
-def test_a_large_block_has_the_shape_and_type_asked_for(dtype):
-    block = host.new_empty(torch.zeros(1, dtype=dtype), 2100, 2001)
-    assert (block.shape, block.dtype, block.is_contiguous()) == ((2100, 2001), dtype, True)

@@ -5,10 +5,11 @@ from torch import Tensor
 from torch.backends import mkldnn
 
 from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.host import row_products
 
 _LEAST_MULTIPLICATIONS = 1 << 26
 _LEAST_VALUES = 1 << 20  # Of a large matrix that a few rows are multiplied with.
-_FEW_ROWS, _PIECES = 64, 16
+_FEW_ROWS = 64
 
 
 @full_precision()
@@ -21,7 +22,7 @@ def inner_products(first: Tensor, second: Tensor) -> Tensor:
             return _convolved(first, second)
     elif len(first) and second.numel() >= _LEAST_VALUES and second.is_contiguous():
         if len(first) == 1:
-            return _with_one(first, second)
+            return row_products(second, first[0])[None]
         return _convolved(second, first).T.contiguous()
     return first @ second.T
 
@@ -36,11 +37,3 @@ def _convolved(first: Tensor, second: Tensor) -> Tensor:
     # conv2d itself would pass oneDNN by on a single thread.
     filters, ones = second[:, :, None, None], (1, 1)
     return torch.mkldnn_convolution(pixels, filters, None, (0, 0), ones, ones, 1)[0, :, :, 0].T
-
-
-def _with_one(row: Tensor, rows: Tensor) -> Tensor:
-    """In pieces, because MKL would leave a whole product with one row to one thread."""
-    whole = len(rows) // _PIECES * _PIECES
-    pieces = rows[:whole].view(_PIECES, whole // _PIECES, rows.shape[1])
-    products = torch.bmm(pieces, row.T.expand(_PIECES, -1, -1))
-    return torch.cat([products.view(1, whole), row @ rows[whole:].T], 1)

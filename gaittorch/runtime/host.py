@@ -3,7 +3,6 @@
 Each is PyTorch's own call on other devices, and wherever gradients or a trace are being recorded.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,7 +11,6 @@ from torch import Tensor
 
 from gaittorch.runtime.devices import full_precision, is_traced
 
-_HUGE_PAGE_BYTES = 4 << 20  # From here on NumPy asks Linux for huge pages.
 _MOST_MULTIPLICATIONS = 1 << 18  # Beyond this OpenBLAS starts threads, which would fight ours.
 _MOST_KEPT = 0.6  # Picking out a larger share of the values costs more than it saves.
 
@@ -20,14 +18,6 @@ _MOST_KEPT = 0.6  # Picking out a larger share of the values costs more than it 
 def _is_plain(tensor: Tensor) -> bool:
     usual = tensor.is_cpu and type(tensor) is Tensor and tensor.dtype != torch.bfloat16
     return usual and not (tensor.requires_grad or is_traced())
-
-
-def new_empty(like: Tensor, *shape: int) -> Tensor:
-    """``like.new_empty``. Touching small pages for the first time can cost more than the work."""
-    size = math.prod(shape) * like.element_size()
-    if size < _HUGE_PAGE_BYTES or not _is_plain(like):
-        return like.new_empty(shape)
-    return torch.from_numpy(np.empty(size, np.uint8)).view(like.dtype).view(shape)
 
 
 def small_products(first: Tensor, second: Tensor) -> Tensor:
@@ -38,6 +28,14 @@ def small_products(first: Tensor, second: Tensor) -> Tensor:
             return torch.from_numpy(first.numpy() @ second.numpy())
     with full_precision():
         return first @ second
+
+
+def row_products(matrix: Tensor, vector: Tensor) -> Tensor:
+    """``matrix @ vector``."""
+    if not (_is_plain(matrix) and _is_plain(vector)):
+        return matrix @ vector
+    with np.errstate(all="ignore"):  # NumPy's matmul would start threads of its own.
+        return torch.from_numpy(np.vecdot(matrix.numpy(), vector.contiguous().numpy()))
 
 
 def row_medians(values: Tensor) -> Tensor:

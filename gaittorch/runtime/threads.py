@@ -18,7 +18,6 @@ import torch
 from torch import Tensor
 
 from gaittorch.runtime.devices import is_traced
-from gaittorch.runtime.host import new_empty
 from gaittorch.runtime.memory import budget_bytes, tile_bytes, tiles
 
 Item = TypeVar("Item")
@@ -91,7 +90,7 @@ def tiled(
             return part
         with lock:
             if not whole:
-                whole.append(new_empty(part, count, *part.shape[1:]))
+                whole.append(part.new_empty(count, *part.shape[1:]))
         whole[0][tile] = part
         return None
 
