@@ -85,9 +85,8 @@ def _through_landmarks(
         total += kernel.sum(1, keepdim=True)
         # The targets add up to 0, so the shared part adds nothing here.
         moments += inner_products(kernel, targets[people[tile]].T.contiguous())
-    rounding = (
-        4 * torch.finfo(gram.dtype).eps * (normal.diagonal().mean() - ridge) * len(gram) ** 0.5
-    )
+    summed = normal.diagonal().mean() - ridge
+    rounding = 4 * torch.finfo(gram.dtype).eps * summed * len(gram) ** 0.5
     usual = usual.double()
     normal.addmm_(usual, (total + len(samples) * usual).T).addmm_(total, usual.T)
     normal.diagonal().add_(ridge * _JITTER + rounding)

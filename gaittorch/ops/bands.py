@@ -76,12 +76,10 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
         return totals.view(-1, bins)
 
     uniform = constant(UNIFORM, torch.int64, masks.device)
-    parts = [
-        counts([(0, tall * (y - 1), _ACROSS * (x - 1)) for y, x in NEIGHBOURS]).index_select(
-            1, uniform
-        )
-        for tall in (_SHORT, _TALL)
-    ]
+    rings = (
+        [(0, tall * (y - 1), _ACROSS * (x - 1)) for y, x in NEIGHBOURS] for tall in (_SHORT, _TALL)
+    )
+    parts = [counts(ring).index_select(1, uniform) for ring in rings]
     points = (0, -_ACROSS), (0, _ACROSS), (-_SHORT, 0)
     parts.append(counts([(frame, *at) for frame in (0, 1) for at in points]))
     return root(torch.cat(parts, 1)).view(*grid, -1)[:, :bands]
