@@ -98,7 +98,6 @@ def test_a_table_reads_any_rows_as_a_tensor_would(rows):
     assert torch.equal(table.read(CPU, lambda block: block[:, 1]), values[rows, 1])
 
 
-@pytest.mark.parametrize("cache", [True, False])
 @pytest.mark.parametrize(
     ("listing", "files", "expected"),
     [
@@ -123,6 +122,7 @@ def test_ranks_share_half_of_the_least_limit(monkeypatch):
     assert budget_bytes(CPU) == 1 << 28
 
 
+@pytest.mark.parametrize("cache", [True, False])
 def test_features_beyond_the_budget_stay_on_disk_and_change_nothing(cache, store, tmp_path):
     expected = gaittorch.extract(store, "flbp-svm", device="cpu", cache=False).values
     with memory_budget("1MB"):
