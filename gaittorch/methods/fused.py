@@ -73,10 +73,10 @@ class Fused(ClassifierMethod):
         total, device = len(masks), masks.device
         followed, rate = batch.successors(_LONGEST_INTERVAL_S)
 
-        frames = torch.arange(total, device=device)
+        later = torch.arange(total, device=device) + followed
 
         def patterns(tile: slice) -> Tensor:
-            following = masks.index_select(0, frames[tile] + followed[tile])
+            following = masks.index_select(0, later[tile])
             return bands.band_patterns(masks[tile], following, _BANDS)
 
         def edges(tile: slice) -> Tensor:

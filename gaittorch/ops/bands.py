@@ -4,8 +4,6 @@ Masks are uint8, 0 or 1, of shape (F, H, W), with H a multiple of twice the band
 has shape (F, bands, values).
 """
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -57,21 +55,21 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
     They are the uniform codes on a small ring and on a tall one, and all codes of the points to the
     left, right and above, now and in the ``following`` masks.
     """
-    count, height, width = masks.shape
+    _, height, width = masks.shape
     # In one long row of padded frames, each neighbour is a fixed distance away.
     pitch = width + _ACROSS
     margin = _TALL * pitch + _ACROSS
     frames = [F.pad(part, (0, _ACROSS, 0, _TALL)) for part in (masks, following)]
     lines, body = [F.pad(part.flatten(), (margin, margin)) for part in frames], frames[0]
     pick = without_zeros(body)
-    weights, cells = pick(body).float(), pick(cell_starts(body, (height // bands, pitch), 1)).long()
-    grid = count, -(-body.shape[1] // (height // bands))
+    starts, grid = cell_starts(body, (height // bands, pitch), 1)
+    weights, cells = pick(body).float(), pick(starts).long()
 
     def counts(points: list[tuple[int, int, int]]) -> Tensor:
         codes, bins = body.new_zeros(body.numel()), 1 << len(points)
         for bit, (frame, y, x) in enumerate(points):
             codes.add_(lines[frame].narrow(0, margin + y * pitch + x, len(codes)), alpha=1 << bit)
-        totals = weights.new_zeros(math.prod(grid) * bins)
+        totals = weights.new_zeros(grid.numel() * bins)
         totals.scatter_add_(0, pick(codes).long().add_(cells, alpha=bins), weights)
         return totals.view(-1, bins)
 
@@ -82,7 +80,7 @@ def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
     parts = [counts(ring).index_select(1, uniform) for ring in rings]
     points = (0, -_ACROSS), (0, _ACROSS), (-_SHORT, 0)
     parts.append(counts([(frame, *at) for frame in (0, 1) for at in points]))
-    return root(torch.cat(parts, 1)).view(*grid, -1)[:, :bands]
+    return root(torch.cat(parts, 1)).view(*grid[:2], -1)[:, :bands]
 
 
 def leg_spread(masks: Tensor) -> Tensor:

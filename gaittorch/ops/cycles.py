@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, windows
-from gaittorch.runtime.devices import full_precision, is_asynchronous
+from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.host import small_products
 from gaittorch.runtime.threads import tiled
 
@@ -21,7 +21,6 @@ _WINDOW = 128
 _ROWS, _COLUMNS = 6, 11
 
 
-@full_precision()
 def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     """Measure the time of one stride (two steps) in each sequence.
 

@@ -34,15 +34,18 @@ def length(across: Tensor, down: Tensor) -> Tensor:
 
 def dilate(images: Tensor, radius: int, *, down: int | None = None) -> Tensor:
     """The maximum within ``radius`` pixels, or within ``down`` of them vertically."""
-    for dim in [2] * radius + [1] * (radius if down is None else down):
-        images = _flanks(torch.maximum, images, dim).clamp_min_(images)
-    return images
+    return _spread(torch.maximum, Tensor.clamp_min_, images, radius, down)
 
 
 def erode(images: Tensor, radius: int, *, down: int | None = None) -> Tensor:
     """The minimum, likewise. What lies outside the image does not count."""
+    return _spread(torch.minimum, Tensor.clamp_max_, images, radius, down)
+
+
+def _spread(join: Join, fold: Join, images: Tensor, radius: int, down: int | None) -> Tensor:
+    """``fold`` is ``join`` in place."""
     for dim in [2] * radius + [1] * (radius if down is None else down):
-        images = _flanks(torch.minimum, images, dim).clamp_max_(images)
+        images = fold(_flanks(join, images, dim), images)
     return images
 
 

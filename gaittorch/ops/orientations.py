@@ -51,25 +51,26 @@ def orientation_histograms(
         return result
 
     # Pixels beyond the last whole cell fall into further cells, which are cut off at the end.
-    grid = -(-height // tall), -(-width // wide)
+    starts, grid = cell_starts(across, (tall, wide), bins)
     squares = (across * across).addcmul_(down, down)
     pick = without_zeros(squares)
     turns = torch.atan2(pick(down), pick(across)).detach().mul_(turns_per_radian).add_(nudged_turn)
-    first_bins = pick(cell_starts(across, (tall, wide), bins))
+    first_bins = pick(starts)
     index = turns.frac_().mul_(bins).nan_to_num_(0).to(first_bins.dtype).add_(first_bins).long()
-    sums = across.new_zeros(count * math.prod(grid) * bins)
+    sums = across.new_zeros(grid.numel() * bins)
     sums.scatter_add_(0, index, root(pick(squares)))
-    return sums.view(count, *grid, bins)[:, :rows, :columns] / (tall * wide)
+    return sums.view(*grid, bins)[:, :rows, :columns] / (tall * wide)
 
 
-def cell_starts(images: Tensor, cell: tuple[int, int], bins: int) -> Tensor:
-    """For each pixel, where its cell's bins start among those of all cells, whole or not."""
+def cell_starts(images: Tensor, cell: tuple[int, int], bins: int) -> tuple[Tensor, torch.Size]:
+    """Where the bins of each pixel's cell start, and the shape of all cells, whole or not."""
     count, height, width = images.shape
     rows, columns = -(-height // cell[0]), -(-width // cell[1])
     dtype = torch.int32 if count * rows * columns * bins < 2**31 else torch.int64
     image, y, x = (torch.arange(size, dtype=dtype, device=images.device) for size in images.shape)
     inside = ((y // cell[0] * columns)[:, None] + x // cell[1]) * bins
-    return (image * (rows * columns * bins))[:, None, None] + inside
+    starts = (image * (rows * columns * bins))[:, None, None] + inside
+    return starts, torch.Size((count, rows, columns))
 
 
 def hog(
