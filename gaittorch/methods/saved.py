@@ -16,6 +16,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from gaittorch.data import Preparation, Skip, Walk
+from gaittorch.data.names import subject_key
 from gaittorch.data.records import counted, natural_key, spans_of, summarise_skips
 from gaittorch.methods.catalogue import create
 from gaittorch.methods.features import Features
@@ -134,16 +135,18 @@ class Model:
     def digests(self) -> set[str]:
         return {digest for facts in self.trained_on.values() for digest in facts["digests"]}
 
-    def knows(self, walks: Iterable[Walk]) -> list[str]:
-        """The subjects among ``walks`` who took part in training.
+    def knows(self, walks: Iterable[Walk], *, different_people: bool = False) -> list[str]:
+        """The subjects among ``walks`` who took part in training, by their name or by a walk.
 
-        Data sets reuse numbers, so a name counts only together with a condition that it trained in.
+        Args:
+            different_people: Shared names are a coincidence, as when two data sets both number
+                their people from 1. A walk that the model was trained on still counts.
         """
+        names = set() if different_people else {subject_key(name) for name in self.trained_on}
         known = {
             walk.subject
             for walk in walks
-            if walk.digest in self.digests
-            or walk.condition in self.trained_on.get(walk.subject, {}).get("conditions", ())
+            if walk.digest in self.digests or subject_key(walk.subject) in names
         }
         return sorted(known, key=natural_key)
 
