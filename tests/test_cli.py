@@ -108,7 +108,7 @@ def test_errors_are_one_message_and_no_traceback(run, store, tmp_path):
 
 def test_names_from_the_data_cannot_steer_the_terminal(run, tmp_path):
     output = run("inspect", write_lab(tmp_path, people=("\x1b[2Jeve", "b\udce9a"), takes=1))
-    assert r"\x1b[2Jeve, b\udce9a" in output
+    assert r"\x1b[2Jeve, b\xe9a" in output
 
 
 def test_reports_exports_bench_and_the_cache_from_the_command_line(run, store, tmp_path):

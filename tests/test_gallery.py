@@ -76,7 +76,7 @@ def test_a_model_applies_its_own_preprocessing(walkers, store, tmp_path):
 
 def test_a_damaged_foreign_or_newer_model_is_named(model, store, tmp_path, monkeypatch):
     file = tmp_path / "model"
-    monkeypatch.setattr(saved, "VERSION", 9)
+    monkeypatch.setitem(saved.VERSIONS, "model", 9)
     model.save(file)
     monkeypatch.undo()
     with pytest.raises(GaitError, match="version 9"):

@@ -1,6 +1,5 @@
 """The program that the commands join, and how they print. Nothing heavy is imported here."""
 
-import re
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 
 import gaittorch
+from gaittorch.runtime.text import visible
 
 app = Typer(
     add_completion=False,
@@ -19,13 +19,11 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
 
 def show(text: object, *, error: bool = False) -> None:
     """Print, with names from the user's files kept as text that cannot steer the terminal."""
     stream = sys.stderr if error else sys.stdout
-    plain = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    plain = visible(str(text), lines=True)
     print(plain.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 
 

@@ -1,5 +1,6 @@
 """A gallery's folder: what it holds, and changing it safely."""
 
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from gaittorch.data.filenames import is_clutter
 from gaittorch.evaluation.calibration import LEAST_PEOPLE
 from gaittorch.methods.saved import read_tensors, write_tensors
 from gaittorch.runtime.errors import DataError, InputError
+from gaittorch.runtime.temporary import remove_abandoned
 
 PEOPLE, MODEL, _LOCK = "people.safetensors", "model.safetensors", ".lock"
 
@@ -115,7 +117,9 @@ def locked(folder: Path, *, create: bool) -> Iterator[None]:
             raise InputError(f"{folder} exists and is not a gallery. Choose a new folder.")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(folder / _LOCK):
-        # What a killed writer left, ours or safetensors' own, may hold anyone.
+        # What a killed writer left may hold anyone. Version 1 did not mark its files with locks.
+        remove_abandoned(Path(tempfile.gettempdir()))
+        remove_abandoned(folder)
         for file in (*folder.glob(".*.partial"), *folder.glob(".tmp??????")):
             file.unlink()
         yield

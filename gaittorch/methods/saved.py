@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -24,21 +25,30 @@ from gaittorch.methods.settings import settings_of
 from gaittorch.runtime.checksums import signed, verify
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import PathLike, replacing
+from gaittorch.runtime.temporary import temporary_path
 
-VERSION = 1
+VERSIONS = {"model": 1, "gallery": 1}
 
 
 def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     """Atomically write a safetensors file that says what it is, with ``facts`` as JSON."""
-    header = {"format": f"gaittorch-{kind}", "version": str(VERSION), "facts": json.dumps(facts)}
+    version = str(VERSIONS[kind])
+    header = {"format": f"gaittorch-{kind}", "version": version, "facts": json.dumps(facts)}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    with replacing(path) as partial:
+    # safetensors writes through a private temporary file of its own. In a folder of ours, that
+    # file is found after a kill.
+    with replacing(path) as partial, temporary_path(path.parent) as folder:
+        folder.mkdir()
+        written = folder / "tensors"
         try:
-            save_file(tensors, partial, signed(header, tensors))
+            save_file(tensors, written, signed(header, tensors))
         except SafetensorError as error:
             raise DataError(f"cannot write {path}: {error}") from error
-        with partial.open("rb+") as stream:  # Unlike a cache, this cannot be made again.
+        with written.open("rb+") as stream:  # Unlike a cache, this cannot be made again.
             os.fsync(stream.fileno())
+        partial.touch()
+        shutil.copymode(partial, written)  # That of any new file, under the user's umask.
+        written.replace(partial)
 
 
 @contextmanager
@@ -51,7 +61,7 @@ def read_tensors(path: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dic
             header = file.metadata() or {}
             if header.get("format") != f"gaittorch-{kind}":
                 raise DataError(f"{path} is not a gaittorch {kind}.")
-            if int(header["version"]) > VERSION:
+            if int(header["version"]) > VERSIONS[kind]:
                 raise DataError(
                     f"{path} has format version {header['version']}. Upgrade gaittorch."
                 )

@@ -4,18 +4,17 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import tempfile
-import uuid
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.temporary import temporary_path
 
 PathLike = str | os.PathLike[str]
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -27,27 +26,22 @@ STORE_INDEX = "store.json"
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of ``path`` only once it is complete."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield partial
-        partial.replace(path)
+        with temporary_path(path.parent) as partial:
+            yield partial
+            partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class Scratch:
-    """A private temporary folder, which goes when this object does."""
+    """A private temporary folder, which goes when this object does, or after a kill."""
 
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="gaittorch-"))
-        weakref.finalize(self, _remove, self.path, os.getpid())
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # And not a forked worker.
-        shutil.rmtree(folder, ignore_errors=True)
+        held = ExitStack()
+        weakref.finalize(self, held.close)
+        self.path = held.enter_context(temporary_path(Path(tempfile.gettempdir()), hidden=False))
+        self.path.mkdir(mode=0o700)
 
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:

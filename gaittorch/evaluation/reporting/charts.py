@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from gaittorch.data.records import natural_key
 from gaittorch.evaluation.metrics import Trials
-from gaittorch.evaluation.reporting.escaping import visible
 from gaittorch.evaluation.reporting.tables import Cell, Number, Table
+from gaittorch.runtime.text import visible
 
 if TYPE_CHECKING:
     from gaittorch.evaluation.results import Comparison, Result

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from gaittorch.data.records import counted, summarise_skips
 from gaittorch.evaluation.reporting import charts
-from gaittorch.evaluation.reporting.escaping import for_shell, visible
+from gaittorch.evaluation.reporting.escaping import for_shell
 from gaittorch.evaluation.reporting.mistakes import worst_mistakes
 from gaittorch.evaluation.reporting.reproduction import commands
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike, check_output, replacing
+from gaittorch.runtime.text import visible
 
 if TYPE_CHECKING:
     from gaittorch.evaluation.results import Comparison, Result
