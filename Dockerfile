@@ -1,17 +1,9 @@
-# PyTorch's wheels bring the CUDA libraries, so the smallest base will do.
-FROM nvidia/cuda:13.0.2-base-ubuntu24.04
+# PyTorch's wheels bring the CUDA libraries, and the NVIDIA runtime brings the driver's.
+FROM python:3.14-slim
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends python3 python3-venv \
-    && rm -rf /var/lib/apt/lists/*
-
-ENV PATH=/opt/venv/bin:$PATH
 COPY . /opt/source
-# CuPy must be built for the same CUDA as PyTorch, so the wheel chooses the extra.
-RUN python3 -m venv /opt/venv \
-    && pip install --no-cache-dir /opt/source \
-    && cuda="$(python -c 'import torch; print(torch.version.cuda.split(".")[0])')" \
-    && pip install --no-cache-dir "/opt/source[cuda${cuda}]"
+RUN pip install --no-cache-dir "/opt/source[cuda13]"
 
 # Any user may make caches here, since --user can name one that has no home.
 RUN useradd --uid 10001 --no-create-home gait && install -d -m 1777 /cache /data

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -10,8 +10,6 @@ from torch import Tensor
 from gaittorch.data import Batch
 from gaittorch.data.tables import Table
 from gaittorch.models import NearestNeighbour
-
-Value = TypeVar("Value")
 
 
 @runtime_checkable
@@ -37,7 +35,7 @@ class Method(Protocol):
         """A continuous score for each probe and enrolled person, higher for more alike."""
 
 
-def learning(default: Value) -> Value:
+def learning[Value](default: Value) -> Value:
     """Declare a setting that ``extract`` does not read, so that changing it reuses features."""
     return field(default=default, metadata={"learning": True})
 

@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.files import PathLike, read_text
 
 Settings = Mapping[str, Any]
-Configured = TypeVar("Configured")
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -28,7 +27,7 @@ def settings_of(method: object, *, extraction_only: bool = False) -> dict[str, A
     }
 
 
-def configured(method: Configured, settings: Settings) -> Configured:
+def configured[Configured](method: Configured, settings: Settings) -> Configured:
     """A copy of ``method`` with these settings, each checked against its declared type."""
     if not settings:
         return method

@@ -24,8 +24,16 @@ class KernelError(GaitError):
     """A CUDA kernel failed, was called wrongly, or disagrees with its PyTorch definition."""
 
 
+class WorkerError(GaitError):
+    """A worker process has died."""
+
+
 class RankError(GaitError):
     """Another process of a distributed job has gone."""
+
+
+class KernelWarning(RuntimeWarning):
+    """A CUDA kernel failed its first check, so its PyTorch definition runs in its place."""
 
 
 def check_choice(kind: str, name: object, allowed: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -21,9 +21,6 @@ import torch.distributed as dist
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import GaitError, InputError, RankError
 from gaittorch.runtime.files import Scratch
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 # A rank may wait for hours while another packs.
 _PATIENCE = timedelta(days=7)
@@ -81,7 +78,7 @@ def is_first() -> bool:
     return _group.get().rank == 0
 
 
-def spread(
+def spread[Item, Outcome](
     work: Callable[[Iterator[Item]], Iterable[Outcome]], items: Iterable[Item]
 ) -> list[Outcome]:
     """Deal ``items`` to the ranks, and give each of them all that ``work`` yields, rank by rank.
@@ -97,7 +94,7 @@ def spread(
     return [*chain.from_iterable(_gathered(outcomes))]
 
 
-def once(function: Callable[[], Outcome]) -> Outcome:
+def once[Outcome](function: Callable[[], Outcome]) -> Outcome:
     """Call ``function`` on the first rank, and give every rank its result or its error."""
 
     def attempt(_: None) -> Outcome | Exception:
@@ -143,7 +140,7 @@ def scratch_folder() -> tuple[Path, object]:
     return path, folder
 
 
-def _gathered(value: Outcome) -> list[Outcome]:
+def _gathered[Outcome](value: Outcome) -> list[Outcome]:
     if count() == 1:
         return [value]
     values: list[Any] = [None] * count()

@@ -12,7 +12,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -20,14 +19,11 @@ from torch import Tensor
 from gaittorch.runtime.devices import is_traced
 from gaittorch.runtime.memory import budget_bytes, tile_bytes, tiles
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-
 _MOST_LANES = 8  # More would queue for the interpreter's lock, so further cores join a lane.
 _in_lane = ContextVar("in_lane", default=False)
 
 
-def threaded_map(
+def threaded_map[Item, Outcome](
     function: Callable[[Item], Outcome],
     items: Iterable[Item],
     device: torch.device,
