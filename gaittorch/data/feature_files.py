@@ -37,11 +37,16 @@ class FeatureFolder:
     """A folder of blocks. No other run's tidying removes it while this object lives."""
 
     def __init__(self, recipe: object | None, about: str = "") -> None:
-        """With no ``recipe``, it is temporary. ``about`` describes it in the cache's listing."""
-        if recipe is None:
+        """With no ``recipe``, or no cache to write to, it is temporary.
+
+        ``about`` describes it in the cache's listing.
+        """
+        root = None if recipe is None else ranks.once(lambda: cache_folder("features"))
+        self.is_cached = root is not None
+        if root is None:
             self.path, self._scratch = ranks.scratch_folder()
             return
-        root = ranks.shared(cache_folder("features"), "GAITTORCH_CACHE")
+        root = ranks.shared(root, "GAITTORCH_CACHE")
         self.path = root / digest(recipe)
         held = ExitStack()
         weakref.finalize(self, held.close)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +20,17 @@ from gaittorch.data.shards import Shard
 from gaittorch.data.sources import Source, in_reading_order, stamp
 from gaittorch.data.stills import prepare_stills
 from gaittorch.data.store import Store, is_store
+from gaittorch.data.version import PREPARATION_VERSION
 from gaittorch.runtime import ranks
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError, InputError
-from gaittorch.runtime.files import PathLike, code_digest, digest
+from gaittorch.runtime.files import PathLike, digest
 from gaittorch.runtime.memory import memory_budget
 from gaittorch.runtime.progress import progress_bar
-from gaittorch.runtime.workers import parallel_map
+from gaittorch.runtime.workers import parallel_map, shared_workers
 
 _SHARD_FILES = 4096
+_MAX_FILES_CHECKED_ALONE = 200_000  # About a second of asking for files' sizes and times.
 
 
 class NothingUsable(DataError):
@@ -42,6 +43,7 @@ class NothingUsable(DataError):
         )
 
 
+@shared_workers()
 def pack(
     data: PathLike,
     store: PathLike,
@@ -143,14 +145,10 @@ def pack_listing(
 ) -> Store:
     """Bring the listing's shards in ``folder`` up to date. No index is written."""
     groups, jobs = plan(listing, folder, how, protected, device, _SHARD_FILES)
-    code_digest()  # Once here, and not in every worker.
     sizes = {group.path: len(group.records) * ranks.count() for group in groups}
 
     def work(share: Iterator[Job]) -> Iterator[tuple[Path, list[Shard]]]:
-        own = list(share)
-        forked = parallel_map(_pack_job, [job for job in own if not job.needs_gpu], workers)
-        # Forked workers cannot use a GPU, so this process segments the video that is to run on one.
-        for written in chain(forked, (_pack_job(job) for job in own if job.needs_gpu)):
+        for written in _run_jobs(list(share), workers):
             bar.update(sum(sizes[path] for path in written))
             yield from written.items()
 
@@ -166,18 +164,44 @@ def _store_of(listing: Listing, how: Preparation, shards: list[Shard]) -> Store:
     return Store(str(listing.source), listing.layout, listing.synthetic, how, shards, listing.skips)
 
 
+def _run_jobs(jobs: list[Job], workers: int | None) -> Iterator[dict[Path, list[Shard]]]:
+    """:func:`_pack_job` of each job. No worker starts only to find a small store up to date."""
+    files = sum(place.files for job in jobs for group in job.groups for place in group.places)
+    to_pack = []
+    for job in jobs:
+        if files <= _MAX_FILES_CHECKED_ALONE and (shards := _up_to_date(job)):
+            yield shards
+        else:
+            to_pack.append(job)
+    yield from parallel_map(_pack_job, [job for job in to_pack if not job.needs_gpu], workers)
+    # Workers cannot use a GPU, so this process segments the video that is to run on one.
+    yield from (_pack_job(job) for job in to_pack if job.needs_gpu)
+
+
+def _up_to_date(job: Job) -> dict[Path, list[Shard]] | None:
+    """The shards of each of the job's groups, if none needs packing."""
+    if not all(group.path.exists() for group in job.groups):
+        return None
+    shards = {group.path: _current(group, _sources_and_key(job, group)[1]) for group in job.groups}
+    return shards if all(shards.values()) else None
+
+
+def _sources_and_key(job: Job, group: Group) -> tuple[list[Source], str]:
+    # Files are stamped before they are read, so a change in between is caught by the next run.
+    sources = [
+        Source(job.root, record.path, place, job.chunk_bytes)
+        for record, place in zip(group.records, group.places, strict=True)
+    ]
+    scene = job.how.background_of(job.root, group.records[0])
+    stamps = [source.stamp for source in sources], isinstance(scene, Path) and stamp(str(scene))
+    return sources, digest(PREPARATION_VERSION, group.path.name, stamps)
+
+
 def _pack_job(job: Job) -> dict[Path, list[Shard]]:
     """The shards of each of the job's groups, by the group's path."""
     shards, waiting = {}, []
     for group in job.groups:
-        # Files are stamped before they are read, so a change in between is caught by the next run.
-        sources = [
-            Source(job.root, record.path, place, job.chunk_bytes)
-            for record, place in zip(group.records, group.places, strict=True)
-        ]
-        scene = job.how.background_of(job.root, group.records[0])
-        stamps = [source.stamp for source in sources], isinstance(scene, Path) and stamp(str(scene))
-        key = digest(code_digest(), group.path.name, stamps)
+        sources, key = _sources_and_key(job, group)
         if current := _current(group, key):
             shards[group.path] = current
         elif group.is_video:

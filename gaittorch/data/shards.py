@@ -24,7 +24,7 @@ class Shard:
     """What a shard's header says.
 
     Attributes:
-        key: A digest of the source files' state and the code that packed them.
+        key: A digest of the source files' state and the version of the preparation.
         continued: Whether its video goes on in a further shard.
     """
 

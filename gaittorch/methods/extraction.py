@@ -94,7 +94,7 @@ class _Extraction:
     """Finds or makes a row for each walk, and keeps them on the device, on the host or on disk."""
 
     def __init__(self, store: Store, method: Method, device: torch.device, cache: bool) -> None:
-        self.store, self.method, self.device, self.cache = store, method, device, cache
+        self.store, self.method, self.device = store, method, device
         self.ranks = ranks.count()
         recipe = None
         if cache:
@@ -113,7 +113,7 @@ class _Extraction:
             parts = (self.store.take(missing[start:end]) for start, end in pairwise(ends))
             with progress_bar("Extracting", len(missing), "seq") as bar:
                 blocks += ranks.spread(lambda share: self._blocks(self._rows(share, bar)), parts)
-            if self.cache:
+            if self.folder.is_cached:
                 self.folder.tidy()
         _check_shapes(block.row_shape for block in blocks)
 
@@ -147,7 +147,7 @@ class _Extraction:
         since, most = time.monotonic(), min(_BLOCK_BYTES, budget_bytes(CPU) // 8)
         for stamps, values in found:
             home = self._home(len(self.store) * values[0].nbytes)
-            if home and not (self.cache or self.ranks > 1):
+            if home and not (self.folder.is_cached or self.ranks > 1):
                 yield Block(stamps, tuple(values.shape[1:]), values.to(home))
                 continue
             waiting.append((stamps, values))

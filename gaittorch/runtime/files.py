@@ -64,11 +64,17 @@ def cache_root() -> Path:
     return Path(os.environ.get("GAITTORCH_CACHE") or user_cache_path("gaittorch"))
 
 
-def cache_folder(name: str) -> Path:
-    """A folder of the user's cache. Only its owner may enter, as it holds biometric data."""
+def cache_folder(name: str) -> Path | None:
+    """A folder of the user's cache, or ``None`` if it cannot be written to.
+
+    Only its owner may enter, as it holds biometric data.
+    """
     folder = cache_root() / name
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
 
 
 def digest(*parts: object) -> str:
@@ -86,7 +92,7 @@ def is_cached(path: Path) -> bool:
 
 @cache
 def code_digest() -> str:
-    """Changes whenever the source does, so that nothing cached outlives the code that made it."""
+    """Changes whenever the source does, so that no cached feature outlives its code."""
     sources = sorted([*PACKAGE.rglob("*.py"), *KERNELS.glob("*.cu")])
     return digest(*(source.read_bytes() for source in sources))
 
