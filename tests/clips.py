@@ -21,7 +21,8 @@ def empty(frames):
     return np.repeat(scene(SIZE).numpy()[None], frames, 0)
 
 
-def write_video(file, frames, times=None, rotation=0, codec="libx264", title="walk"):
+def write_video(file, frames, times=None, rotation=0, codec="libx264", title="walk", **tags):
+    """``tags`` may ask a player for a ``mirror`` image, or give FFmpeg's ``colorspace``."""
     import av
 
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -33,8 +34,10 @@ def write_video(file, frames, times=None, rotation=0, codec="libx264", title="wa
         encoder.options = {"crf": "18"} if codec == "libx264" else {"qmax": "3"}
         if times is not None:
             encoder.time_base = Fraction(1, 6000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or "mirror" in tags:
+            stream.set_display_rotation(rotation, hflip=tags.get("mirror", False))
+        if "colorspace" in tags:
+            encoder.colorspace = tags["colorspace"]
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels, np.uint8), "gray")
             frame.pts = number if times is None else round(times[number] * 6000)

@@ -4,13 +4,14 @@ import wave
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy import ndimage
 
 import gaittorch
 from gaittorch import GaitError, ops
 from gaittorch.data import Walker, packing
-from gaittorch.data.video import read_video
+from gaittorch.data.layouts import discover
+from gaittorch.data.video import read_scene, read_video
 from tests.clips import crossing, empty, write_video
 from tests.trees import masks_of, write_pickle
 
@@ -113,6 +114,59 @@ def test_turning_back_in_view_starts_a_new_pass(load):
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_phones_rotation_is_undone(turns, load, truth):
     store = load(np.rot90(VIDEO, -turns, (1, 2)), "walk.mov", rotation=90 * turns)
+    assert overlap(energy(store)[0].numpy(), truth) > 0.8
+
+
+@pytest.mark.parametrize("turns", [0, 1, 2, 3])
+def test_a_mirrored_clip_is_shown_as_a_player_shows_it(turns, tmp_path):
+    shown = VIDEO[20:22]
+    stored = np.rot90(shown[:, :, ::-1], -turns, (1, 2))  # A player turns it, and then mirrors it.
+    file = write_video(tmp_path / "a.mov", stored, rotation=90 * turns, mirror=True)
+    read = np.stack([frame.pixels for frame in read_video(file, print)])
+    assert abs(read.astype(int) - shown)[MASKS[20:22]].mean() < 8
+
+
+@pytest.mark.parametrize("colorspace", [1, 8, 9, 10, 11, 14])  # 8 is YCgCo.
+def test_a_clip_in_any_colour_space_gives_its_brightness(colorspace, tmp_path):
+    import av
+
+    file = write_video(tmp_path / "a.mp4", VIDEO[:2], colorspace=colorspace)
+    with av.open(file) as container:
+        assert next(container.decode(video=0)).colorspace == colorspace
+    read = np.stack([frame.pixels for frame in read_video(file, print)])
+    assert abs(read.astype(int) - VIDEO[:2]).mean() < 4
+
+
+@pytest.mark.parametrize("name", ["walk.ts", "walk.m2ts", "walk.flv"])
+def test_a_recorders_container_gives_the_same_frames(name, tmp_path):
+    clips = [write_video(tmp_path / file, VIDEO[:30]) for file in (name, "walk.mp4")]
+    problems = []
+    read, expected = (list(read_video(clip, problems.append)) for clip in clips)
+    assert [frame.seconds for frame in read] == pytest.approx(np.arange(30) / 25)
+    assert abs(read[-1].pixels.astype(int) - expected[-1].pixels).mean() < 2
+    assert not problems
+    assert [record.path for record in discover(clips[0]).records] == [name]
+
+
+@pytest.mark.parametrize("form", ["16-bit", "12-bit", "float", "turned"])
+def test_a_picture_of_the_scene_is_the_same_however_it_was_saved(form, tmp_path):
+    wall, file = empty(1)[0], tmp_path / ("scene.tif" if form == "float" else "scene.png")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6 if form == "turned" else 1
+    pixels = {
+        "16-bit": wall.astype(np.uint16) * 257,
+        "12-bit": wall.astype(np.uint16) * 16,
+        "float": wall / np.float32(255),
+        "turned": np.rot90(wall),
+    }
+    Image.fromarray(pixels[form]).save(file, exif=exif)
+    np.testing.assert_allclose(read_scene(file, wall.shape)[0], wall.astype(int), atol=1)
+
+
+def test_the_black_around_a_video_of_masks_is_not_taken_for_bars(load, truth):
+    rows = np.flatnonzero(MASKS.any((0, 2)))
+    tight = MASKS[:, rows[0] : rows[0] + len(rows) + len(rows) % 2]
+    store = load(np.pad(tight, ((0, 0), (30, 30), (0, 0))) * np.uint8(255))
     assert overlap(energy(store)[0].numpy(), truth) > 0.8
 
 

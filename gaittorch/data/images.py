@@ -3,13 +3,16 @@
 import io
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from kornia_rs.io import decode_image_png_u8
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
+from gaittorch.data.body_parts import MAX_LABELS, labelled_body
 from gaittorch.data.limits import check_pixels
 from gaittorch.runtime.errors import DataError
 
@@ -22,7 +25,6 @@ _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"
 _GREY_8_BIT = b"\x08\x00"
 # A soft edge is a few percent of a silhouette image; a photograph is mostly in between.
 _MOST_MIDTONES = 0.3
-_MOST_LABELS = 32
 
 
 def suffix(name: str) -> str:
@@ -30,38 +32,70 @@ def suffix(name: str) -> str:
 
 
 def decode(data: bytes) -> NDArray[Any]:
-    """One plane of an image file, shape (H, W): its alpha if that varies, or its brightness."""
+    """An upright image as one plane (H, W): its alpha if that varies, its parts, or its greys."""
     try:
         if data.startswith(_PNG_START):
             width, height = struct.unpack_from(">II", data, 16)
             check_pixels(height, width)
             # kornia-rs is ten times faster than Pillow, but misreads every other kind of PNG.
-            if data[24:26] == _GREY_8_BIT:
+            if data[24:26] == _GREY_8_BIT and b"eXIf" not in data:
                 return decode_image_png_u8(data, (height, width), "mono")[:, :, 0]
-        return _decode_any(data)
-    except DataError:
-        raise
-    except UnidentifiedImageError as error:
-        raise DataError("not an image" if data else "the file is empty") from error
+        with _upright(data) as image:
+            return _mask_plane(image)
     except Exception as error:  # Decoders raise all kinds of error on damaged files.
-        raise DataError(f"a damaged image ({error})") from error
+        raise _explained(error, data) from error
 
 
-def _decode_any(data: bytes) -> NDArray[Any]:
+def decode_photograph(data: bytes) -> NDArray[np.uint8]:
+    """An upright image's brightness in eight bits, shape (H, W), whatever depth it was saved at."""
+    try:
+        with _upright(data) as image:
+            if not image.mode.startswith(("I", "F")):
+                return np.asarray(image.convert("L"))
+            pixels = np.asarray(image)
+    except Exception as error:
+        raise _explained(error, data) from error
+    # Cameras keep 10 or 12 bits in 16, and floats may run to 1 or to 255.
+    white = next((white for white in (1, 255, 1023, 4095) if pixels.max() <= white), 65535)
+    return np.rint(np.nan_to_num(pixels / white).clip(0, 1) * 255).astype(np.uint8)
+
+
+def _explained(error: Exception, data: bytes) -> DataError:
+    if isinstance(error, DataError):
+        return DataError(str(error))
+    if isinstance(error, UnidentifiedImageError):
+        return DataError("not an image" if data else "the file is empty")
+    return DataError(f"a damaged image ({error})")
+
+
+@contextmanager
+def _upright(data: bytes) -> Iterator[Image.Image]:
     with (
         warnings.catch_warnings(action="ignore"),
         Image.open(io.BytesIO(data), formats=_FORMATS) as image,
     ):
         check_pixels(image.height, image.width)
-        if image.format != "JPEG" and getattr(image, "is_animated", False):
+        # A phone's JPEG may carry a second picture, such as a depth map.
+        if image.format not in ("JPEG", "MPO") and getattr(image, "is_animated", False):
             raise DataError("holds several frames; save each as a file of its own")
-        if image.mode.startswith(("I", "F")):
-            return np.asarray(image)
-        if image.has_transparency_data:
-            alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-            if alpha.min() < alpha.max() or not alpha.max():
-                return alpha
-        return np.asarray(image.convert("L"))
+        ImageOps.exif_transpose(image, in_place=True)
+        yield image
+
+
+def _mask_plane(image: Image.Image) -> NDArray[Any]:
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(image)
+    if image.has_transparency_data:
+        alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+        if alpha.min() < alpha.max() or not alpha.max():
+            return alpha
+    if image.mode in ("P", "RGB", "RGBA") and len(image.getcolors(MAX_LABELS) or ()) > 2:
+        # As a grey, the colour of a part could be that of the background.
+        colours = np.asarray(image.convert("RGBA"))
+        is_grey = (colours[..., :2] == colours[..., 1:3]).all()
+        if not is_grey and (body := labelled_body(colours.view(np.uint32)[..., 0])) is not None:
+            return body.astype(np.uint8) * np.uint8(255)
+    return np.asarray(image.convert("L"))
 
 
 class Foreground(NamedTuple):
@@ -92,7 +126,7 @@ def foreground(images: NDArray[Any], *, soft: bool = False, share: float = 1) ->
     inverted = bool(len(bright_rim)) and bright_rim.mean() > 0.5
 
     # A few small whole numbers label parts of the body, unless they are noise all over the frame.
-    labels = (span < _MOST_LABELS) & (images.dtype.kind != "f")
+    labels = (span < MAX_LABELS) & (images.dtype.kind != "f")
     middle = (
         np.where(labels, high - 1 if inverted else low, low + span / 2)
         .clip(low)

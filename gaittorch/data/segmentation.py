@@ -58,7 +58,7 @@ def segment(
         if min(shape) < 2 * _LEAST_HEIGHT:
             raise DataError(f"is only {shape[1]}x{shape[0]} pixels")
 
-        area = area or _inside_bars(np.max([frame.pixels for frame in window[::10]], 0))
+        area = area or _inside_bars(np.stack([frame.pixels for frame in window[::10]]))
 
         def pixels(places: np.ndarray, window: list[Frame] = window, area: Any = area) -> Tensor:
             chosen = [window[place].pixels[area] for place in places.clip(0, len(window) - 1)]
@@ -88,11 +88,16 @@ def segment(
         yield Segmented(window[start:end], block, trimmed, body, flaws)
 
 
-def _inside_bars(brightest: np.ndarray) -> tuple[slice, ...]:
+def _inside_bars(frames: np.ndarray) -> tuple[slice, ...]:
     """The picture between equal black bars, whose inner edges cut a walker off as its own do."""
+    brightest = frames.max(0)
+    rows, columns = (brightest.max(axis) > _BLACK for axis in (1, 0))
+    # A scene lights the space between its bars all the time. Around a mask, all is black.
+    always_lit = frames.min(0)[np.ix_(rows, columns)] > _BLACK
+    if 2 * always_lit.sum() <= always_lit.size:
+        return slice(None), slice(None)
     area = []
-    for axis in 1, 0:
-        lit = brightest.max(axis) > _BLACK
+    for lit in rows, columns:
         before, after = int(lit.argmax()), int(lit[::-1].argmax())
         # The pixels next to a bar are blurred into it.
         bar = max(before, after) + 2 if min(before, after) and abs(before - after) <= 4 else 0

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
-from gaittorch.data.images import IMAGE_SUFFIXES, suffix
+from gaittorch.data.images import IMAGE_SUFFIXES, decode_photograph, suffix
+from gaittorch.data.limits import check_file, check_pixels
 from gaittorch.runtime.errors import DataError
 
 VIDEO_SUFFIXES = frozenset(
-    (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp")
-)
+    (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp", ".flv")
+) | {".ts", ".mts", ".m2ts"}
 # Frames are shrunk to this on their shorter side, which leaves a walker well over 64 pixels tall.
 WORKING_SIDE = 360
 _LEAST_INTERVAL_S = 0.028  # Thins 50, 60 or 120 frames a second to 25 or 30.
+_UNSPECIFIED_COLOUR_SPACE = 2
 # Files that only name other files or addresses, such as playlists, are not followed.
 _OPTIONS = {
     "format_whitelist": "avi,mov,matroska,mpeg,mpegts,mpegvideo,asf,flv,mp3,wav",
@@ -37,6 +39,15 @@ class Frame(NamedTuple):
 
 def read_video(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
     """Every frame that can be decoded. ``complain`` is told if that is not the whole file."""
+    try:
+        yield from _frames(file, complain)
+    except (DataError, ImportError):
+        raise
+    except Exception as error:  # PyAV turns FFmpeg's codes into errors of many kinds.
+        raise DataError(f"cannot be decoded ({error}); convert it to H.264") from error
+
+
+def _frames(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
     import av
 
     try:
@@ -67,12 +78,16 @@ def read_video(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
                 continue
             kept = seconds
             if size is None:
+                check_pixels(picture.height, picture.width)
                 wide = picture.width * float(stream.sample_aspect_ratio or 1)
                 shrink = max(min(wide, picture.height) / WORKING_SIDE, 1.0)
                 size = round(wide / shrink), round(picture.height / shrink)
-                turns = round(picture.rotation / 90)
+                matrix = _display_matrix(picture)
+            if picture.format.components[0].is_luma:
+                # FFmpeg will not convert some, such as YCgCo, but grey needs no colours.
+                picture.colorspace = _UNSPECIFIED_COLOUR_SPACE
             grey = reformatter.reformat(picture, *size, "gray", interpolation="AREA").to_ndarray()
-            yield Frame(number, seconds, shrink, np.rot90(grey, turns))
+            yield Frame(number, seconds, shrink, _as_displayed(grey, matrix))
         if not number:
             raise DataError("a damaged video or an unknown codec: no frame can be decoded")
         if stream.duration is None:  # Matroska gives only the time at which the whole file ends.
@@ -83,6 +98,24 @@ def read_video(file: Path, complain: Callable[[str], None]) -> Iterator[Frame]:
             number < 0.9 * stream.frames and seconds < 0.9 * max(declared, stream.frames * interval)
         ):
             complain(f"damaged or cut off; {seconds + interval:.1f} s could be read")
+
+
+def _display_matrix(picture: Any) -> NDArray[np.int32]:
+    """The 2x2 matrix that takes a stored (x, y) to where a player shows it."""
+    stored = picture.side_data.get("DISPLAYMATRIX")
+    if stored is None:
+        return np.eye(2, dtype=np.int32)
+    return np.frombuffer(bytes(stored), np.int32).reshape(3, 3)[:2, :2]
+
+
+def _as_displayed(pixels: NDArray[Any], matrix: NDArray[np.int32]) -> NDArray[np.uint8]:
+    """An angle alone would not do: it cannot tell a mirror from half a turn."""
+    (x_to_x, x_to_y), (y_to_x, y_to_y) = matrix.tolist()
+    if abs(x_to_y) > abs(x_to_x):
+        pixels, across, down = pixels.T, y_to_x, x_to_y
+    else:
+        across, down = x_to_x, y_to_y
+    return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
 def _pictures(container: Any, stream: Any, failure: type[Exception]) -> Iterator[Any]:
@@ -101,8 +134,8 @@ def read_scene(file: Path, shape: tuple[int, int]) -> NDArray[np.uint8]:
     """Frames of the empty scene, from a picture or a clip, at the ``shape`` of a video's frames."""
     try:
         if suffix(file.name) in IMAGE_SUFFIXES:
-            with Image.open(file) as image:
-                pictures = [ImageOps.exif_transpose(image).convert("L")]
+            check_file(file.stat().st_size)
+            pictures = [Image.fromarray(decode_photograph(file.read_bytes()))]
         else:
             with closing(read_video(file, lambda problem: None)) as frames:  # type: ignore[type-var]
                 pictures = [Image.fromarray(frame.pixels) for frame in islice(frames, 0, 45, 5)]
