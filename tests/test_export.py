@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 import gaittorch
 from gaittorch import GaitError
 from gaittorch.data import WalkDataset, export
+from tests.clips import crossing, empty, write_video
 from tests.trees import files_of, masks_of, walk, write_archive, write_frames, write_lab
 
 
@@ -49,6 +50,35 @@ def test_an_export_is_what_opengait_cuts_and_stays_synthetic(store, tmp_path):
     np.testing.assert_array_equal(frames[:, :, 10:-10], masks_of(first).numpy() * 255)
     assert b"_core" not in data  # NumPy 1 has no such module.
     assert gaittorch.load(folder / "002").synthetic
+
+
+@pytest.mark.parametrize("clip", ["Ann Lee {0}/day {1}.mp4", "person0{0}_walking_d{1}.avi"])
+def test_the_passes_of_a_clip_stay_one_recording(clip, tmp_path):
+    for person, day in np.ndindex(2, 2):
+        video, _ = crossing(2 * person + day, frames=60)
+        there_and_back = np.concatenate([video, empty(12), video[::-1]])
+        write_video(tmp_path / "clips" / clip.format(person, day), there_and_back, codec="mpeg4")
+    clips = gaittorch.load(tmp_path / "clips", workers=1)
+    folder = export(clips, tmp_path / "out")
+    gaittorch.pack(folder, tmp_path / "store", workers=1)
+    again = gaittorch.load(tmp_path / "store")
+    assert [walk.part for walk in clips.walks] == [1, 2] * 4
+    assert [walk.recording for walk in again.walks] == [walk.recording for walk in clips.walks]
+
+    mark = folder / "gaittorch-export.json"  # As it was before it named the recordings.
+    mark.write_text(
+        json.dumps({path: row[:2] for path, row in json.loads(mark.read_text()).items()})
+    )
+    recordings = [walk.recording for walk in gaittorch.load(folder, workers=1).walks]
+    assert recordings[::2] == recordings[1::2]
+    assert len(set(recordings)) == 4
+
+
+def test_a_damaged_mark_is_named(tmp_path):
+    folder = export(write_lab(tmp_path / "lab"), tmp_path / "out")
+    (folder / "gaittorch-export.json").write_text("[")
+    with pytest.raises(GaitError, match=r"gaittorch-export\.json cannot be read"):
+        gaittorch.load(folder)
 
 
 def test_labels_neither_escape_nor_collide(tmp_path):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
+from scipy import ndimage
 
 import gaittorch
 from gaittorch import GaitError
@@ -22,6 +23,28 @@ def layers(*planes):
     return lambda f: Image.fromarray(
         np.dstack([f if p is None else np.full_like(f, p) for p in planes])
     )
+
+
+PARTS = (1 + np.arange(96, dtype=np.uint8) // 16)[:, None]
+# The dark ones fall below any threshold of brightness, and one is black as a grey.
+COLOURS = [0, 0, 0, 0, 0, 128, 255, 255, 0, 0, 0, 2, 128, 0, 0, 0, 128, 0, 192, 192, 192]
+
+
+def coloured_parts(frame, colours=COLOURS):
+    image = Image.fromarray(frame // 255 * PARTS, "P")
+    image.putpalette(colours)
+    return image
+
+
+def with_shadow(frame):
+    """As OpenCV's background subtractors mark one."""
+    return Image.fromarray(np.maximum(frame, np.roll(frame, 9, 1) // 255 * 127))
+
+
+def on_its_side(name):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    return {"convert": lambda f: Image.fromarray(np.rot90(f)), "name": name, "exif": exif}
 
 
 FORMS = {
@@ -43,6 +66,14 @@ FORMS = {
             f // 255 * (1 + np.arange(96, dtype=np.uint8)[:, None] // 8)
         )
     },
+    "palette parts": {"convert": coloured_parts},
+    "parts on white": {"convert": lambda f: coloured_parts(f, [255] * 3 + COLOURS[3:])},
+    "rgb parts": {"convert": lambda f: coloured_parts(f).convert("RGB")},
+    "grey parts": {"convert": lambda f: Image.fromarray(f // 255 * (255 - PARTS // 2 * 70))},
+    "marked shadow": {"convert": with_shadow},
+    "marked shadow in a palette": {"convert": lambda f: with_shadow(f).quantize(3)},
+    "exif png": on_its_side("{}.png"),
+    "exif jpeg": on_its_side("{}.jpg") | {"quality": 90},
     "bmp": {"name": "{}.bmp"},
     "pbm": {"convert": lambda f: Image.fromarray(f > 0), "name": "sil1{:04d}.pbm"},
     "upper case": {"name": "F{}.PNG"},
@@ -116,6 +147,19 @@ def test_photographs_are_refused_as_such(packed):
     video = gaittorch.data.Walker.sample(1).render(frames=6, grey=True).numpy()
     with pytest.raises(GaitError, match="photograph"):
         packed(video)
+
+
+@pytest.mark.parametrize("scene", ["horizon", "texture", "door"])
+def test_a_thresholded_scene_is_no_silhouette(scene, packed):
+    rows, columns = np.mgrid[:96, :128]
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(96, 128)), 3)
+    dark = {
+        "horizon": rows > 60,
+        "texture": noise > 0.02,
+        "door": (rows > 4) & (rows < 92) & (columns > 20) & (columns < 120) & (noise < 0.12),
+    }
+    with pytest.raises(GaitError, match="thresholded scene"):
+        packed(np.where((FRAMES > 0) | dark[scene], 0, 255).astype(np.uint8))
 
 
 def test_one_odd_file_costs_only_itself(packed, tmp_path):

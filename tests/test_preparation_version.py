@@ -11,7 +11,7 @@ from gaittorch.data.version import PREPARATION_VERSION
 from tests.trees import write_frames, write_lab, write_pickle
 
 # What each version made of the samples below, oldest first. Only ever add to it.
-FINGERPRINTS = ["cc9edb7c888d1e73"]
+FINGERPRINTS = ["cc9edb7c888d1e73", "dd633a49132eca21"]
 
 
 def stick_walker(frames=70, height=96, width=200):
@@ -46,6 +46,8 @@ def test_the_version_rises_whenever_the_packed_output_changes(tmp_path):
     write_frames(tmp_path / "lab/ann/inverted", 255 - frames[::-1], "{}.bmp")
     write_frames(tmp_path / "lab/bob/large", frames[:20].repeat(3, 1).repeat(3, 2))
     write_pickle(tmp_path / "lab/bob/pickled.pkl", frames[:, :, ::-1] // 255)
+    parts = 255 - np.arange(96, dtype=np.uint8)[:, None] // 32 * 90
+    write_frames(tmp_path / "lab/bob/parts", frames[:20] // 255 * parts)
     write_video(tmp_path / "lab/cy/clip.mkv", 160 - frames // 2)
     centred = np.stack([np.roll(frame, -2 * n, 1)[:, :50] for n, frame in enumerate(frames)])
     energy = (centred.sum(0, dtype=int) // len(frames)).astype(np.uint8)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 from gaittorch.data import filenames
 from gaittorch.data.images import suffix
@@ -20,6 +21,8 @@ from gaittorch.data.limits import check_expansion, check_file
 from gaittorch.runtime.errors import DataError
 
 _BLOCK = 1 << 20
+# What precedes a zip's member: a signature, and at the end the lengths of two further fields.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
 class Member(NamedTuple):
@@ -31,7 +34,6 @@ class Member(NamedTuple):
     checksum: int
     packed_size: int = 0
     method: int = 0
-    flags: int = 0
 
     @property
     def base(self) -> str:
@@ -89,14 +91,18 @@ def opened(archive: Path) -> Iterator[Callable[[Member], bytes]]:
     """Yield a function that reads a member. In a compressed tar, go by rising offset."""
     message = f"damaged in {archive.name}"
     with ExitStack() as stack:
+        file: IO[bytes] | tarfile.TarFile
         with _damage(message):
-            file = _Zip(archive) if _is_zip(archive) else _open_tar(archive)
+            file = archive.open("rb") if _is_zip(archive) else _open_tar(archive)
             stack.callback(file.close)
 
         def read(member: Member) -> bytes:
-            check_file(member.size)
-            with _damage(message), _stream(file, member) as stream:
-                data = stream.read(member.size)
+            check_file(max(member.size, member.packed_size))
+            with _damage(message):
+                if isinstance(file, tarfile.TarFile):
+                    data = _tar_member(file, member).read(member.size)
+                else:
+                    data = _zip_member(file, member)
                 if zlib.crc32(data) != member.checksum:
                     raise ValueError("its checksum is wrong")
                 return data
@@ -119,16 +125,24 @@ def _is_zip(archive: Path) -> bool:
     return suffix(archive.name) == ".zip"
 
 
-def _stream(file: zipfile.ZipFile | tarfile.TarFile, member: Member) -> IO[bytes]:
-    if isinstance(file, tarfile.TarFile):
-        header = tarfile.TarInfo()
-        header.offset_data, header.size = member.offset, member.size
-        return file.extractfile(header)  # type: ignore[return-value]
-    info = zipfile.ZipInfo(member.name)
-    info.header_offset, info.file_size, info.CRC = member.offset, member.size, member.checksum
-    info.compress_size, info.compress_type = member.packed_size, member.method
-    info.flag_bits = member.flags
-    return file.open(info)
+def _zip_member(file: IO[bytes], member: Member) -> bytes:
+    """``ZipFile`` would parse the whole directory for each walk: seconds, in a large set."""
+    file.seek(member.offset)
+    signature, name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    if signature != b"PK\3\4":
+        raise ValueError("its header is broken")
+    file.seek(name_length + extra_length, io.SEEK_CUR)
+    packed = file.read(member.packed_size)
+    if member.method == zipfile.ZIP_STORED:
+        return packed
+    # One more, because a limit of 0 would mean none.
+    return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, member.size + 1)
+
+
+def _tar_member(tar: tarfile.TarFile, member: Member) -> IO[bytes]:
+    header = tarfile.TarInfo()
+    header.offset_data, header.size = member.offset, member.size
+    return tar.extractfile(header)  # type: ignore[return-value]
 
 
 def _block(members: list[Member]) -> bytes:
@@ -156,10 +170,12 @@ class _Tables:
             self.unread.setdefault("links and special files are not read", name)
         elif filenames.is_image(name):
             return "/".join(parts[:-1]) or "."
-        elif filenames.is_pickle(name) or filenames.is_note(parts[-1]):
+        elif filenames.is_array(name) or filenames.is_note(parts[-1]):
             return "/".join(parts)
         elif filenames.is_video(name) or filenames.is_archive(parts[-1]):
             self.unread.setdefault("unpack it first to use the videos or archives in it", name)
+        elif not filenames.is_paperwork(parts[-1]):
+            self.unread.setdefault("files of other formats are not read", name)
         return ""
 
     def add(self, path: str, member: Member) -> None:
@@ -175,66 +191,55 @@ class _Tables:
             self._run = []
 
 
-class _Sink:
-    """Stands in for the list and the dictionary in which ``ZipFile`` would keep every member."""
-
-    def __init__(self, append: Callable[[zipfile.ZipInfo], None]) -> None:
-        self.append = append
-
-    def __setitem__(self, name: str, info: zipfile.ZipInfo) -> None:
-        pass
-
-    def __iter__(self) -> Iterator[zipfile.ZipInfo]:
-        return iter(())
-
-
-class _Zip(zipfile.ZipFile):
-    """Hands each member to ``found`` and keeps none. Without it, the directory is not read."""
-
-    def __init__(self, file: Path, found: Callable[[zipfile.ZipInfo], None] | None = None) -> None:
-        self._found = found
-        super().__init__(file)
-
-    def _RealGetContents(self) -> None:
-        if self._found:
-            self.filelist = self.NameToInfo = _Sink(self._found)  # type: ignore[assignment]
-            super()._RealGetContents()  # type: ignore[misc]
-
-
 def _list_zip(archive: Path, tables: _Tables) -> bool:
     packed, unpacked = archive.stat().st_size, 0
-
-    def found(info: zipfile.ZipInfo) -> None:
-        nonlocal unpacked
-        name, is_link = info.orig_filename, stat.S_ISLNK(info.external_attr >> 16)
+    with zipfile.ZipFile(archive) as file:
+        infos = file.infolist()
+    for info in infos:
+        name, is_link = info.filename, stat.S_ISLNK(info.external_attr >> 16)
         if name.endswith(("/", "\\")) or not (path := tables.path_of(name, regular=not is_link)):
-            return
+            continue
         if info.flag_bits & 1:
             raise DataError(
                 f"is encrypted; unpack it with its password, as with `7z x {archive.name}`"
             )
-        # zipfile puts no bound on what the other methods expand to.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise DataError(f"is not compressed with deflate; unpack it with `7z x {archive.name}`")
         unpacked += info.file_size
         check_expansion(unpacked, packed)
-        packing = info.compress_size, info.compress_type, info.flag_bits
+        packing = info.compress_size, info.compress_type
         tables.add(path, Member(name, info.header_offset, info.file_size, info.CRC, *packing))
-
-    _Zip(archive, found).close()
     return False
 
 
-class _Header(tarfile.TarInfo):
-    def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        # tarfile reads an extended header whole, and goes backward on a negative size.
-        if self.size < 0 or (self.size > _BLOCK and not self.isreg()):
-            raise ValueError(f"a header claims {self.size} bytes")
-        return super()._proc_member(archive)  # type: ignore[misc]
+class _Rationed:
+    """A file that gives only as much as any honest header needs."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.seek, self.tell = file, file.seek, file.tell
+        self._allowance = _BLOCK
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= self._allowance:
+            raise ValueError(f"a header claims over {_BLOCK:,} bytes")
+        self._allowance -= size
+        return self._file.read(size)
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    """``tarfile`` by itself reads an extended header of any size into memory."""
+
+    @classmethod
+    def fromtarfile(cls, tar: Any) -> Self:
+        file, tar.fileobj = tar.fileobj, _Rationed(tar.fileobj)
+        try:
+            return super().fromtarfile(tar)
+        finally:
+            tar.fileobj = file
 
 
 def _open_tar(archive: Path) -> tarfile.TarFile:
-    return tarfile.open(archive, tarinfo=_Header)
+    return tarfile.open(archive, tarinfo=_BoundedHeader)
 
 
 def _list_tar(archive: Path, tables: _Tables) -> bool:
@@ -250,7 +255,7 @@ def _list_tar(archive: Path, tables: _Tables) -> bool:
             if not header.isdir() and (path := tables.path_of(header.name, regular=regular)):
                 # With a checksum, as in a zip, a new archive costs only the walks that differ.
                 member, checksum = Member(header.name, end, header.size, 0), 0
-                with _stream(tar, member) as stream:
+                with _tar_member(tar, member) as stream:
                     while block := stream.read(min(_BLOCK, header.size)):
                         checksum = zlib.crc32(block, checksum)
                 tables.add(path, member._replace(checksum=checksum))

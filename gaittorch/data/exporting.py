@@ -53,7 +53,10 @@ def export(data: Data, folder: PathLike, **options: Any) -> Path:
     # The marks go first, so that they also cover an export that is interrupted.
     if store.synthetic:
         (root / SYNTHETIC_MARK).write_text("Synthetic walkers from gaittorch: not real people.\n")
-    origins = {path: [walk.subject, walk.id] for path, walk in zip(paths, store.walks, strict=True)}
+    origins = {
+        path: [walk.subject, walk.id, walk.recording[1]]
+        for path, walk in zip(paths, store.walks, strict=True)
+    }
     write_json(root / EXPORT_MARK, origins)
     with progress_bar("Exporting", len(store), "seq") as bar:
         for path, frames in zip(paths, _squares(store), strict=True):

@@ -6,13 +6,21 @@ from gaittorch.data.images import IMAGE_SUFFIXES, suffix
 from gaittorch.data.video import VIDEO_SUFFIXES
 
 PICKLE_SUFFIXES = (".pkl", ".pickle")
+ARRAY_SUFFIXES = (*PICKLE_SUFFIXES, ".npy", ".npz")
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 EXPORT_MARK = "gaittorch-export.json"
 MARKS = (SYNTHETIC_MARK, EXPORT_MARK)
 ID_LIST = re.compile(r"IDList_OULP-C\dV\d-A-(?P<view>\d\d)_(?P<take>gallery|probe)\.csv", re.I)
 
-_ARCHIVE = re.compile(r"(.+?)\.(zip|tar|tar\.gz|tgz|tar\.bz2|tbz2?|tar\.xz|txz)", re.I)
+_ARCHIVE = re.compile(
+    r"(.+?)\.(zip|tar|tar\.gz|tgz|tar\.bz2|tbz2?|tar\.xz|txz|tar\.zst|tzst)", re.I
+)
 _OTHER_ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".rar", ".7z")
+_PAPERWORK = re.compile(
+    r".*\.(txt|md|rst|pdf|docx?|html?|csv|tsv|xlsx?|json|xml|ya?ml|toml|ini|cfg|log|db|md5|sha\d*"
+    r"|py|pyc|ipynb|sh|bat|m|svg|tex|bib|url|lnk|safetensors)|readme|licen[cs]e|\w+sums",
+    re.I,
+)
 _CLUTTER = frozenset(("__MACOSX", "@eaDir", "$RECYCLE.BIN"))
 
 
@@ -24,8 +32,22 @@ def is_pickle(name: str) -> bool:
     return suffix(name) in PICKLE_SUFFIXES
 
 
+def is_array(name: str) -> bool:
+    return suffix(name) in ARRAY_SUFFIXES
+
+
 def is_video(name: str) -> bool:
     return suffix(name) in VIDEO_SUFFIXES
+
+
+def is_walk(name: str) -> bool:
+    """Whether it is a file that can hold a whole walk."""
+    return is_array(name) or is_video(name) or is_image(name)
+
+
+def is_paperwork(name: str) -> bool:
+    """Whether it is a document, a table or code, and so surely no walk."""
+    return bool(_PAPERWORK.fullmatch(name))
 
 
 def is_note(name: str) -> bool:

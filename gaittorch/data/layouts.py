@@ -2,26 +2,25 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from statistics import median
 
-from gaittorch.data.filenames import (
-    EXPORT_MARK,
-    SYNTHETIC_MARK,
-    is_archive,
-    is_image,
-    is_pickle,
-    is_video,
-)
+from gaittorch.data import own_trees
+from gaittorch.data.companions import drop_other_arrays, one_array_each
+from gaittorch.data.energy_files import as_folders, holds_energy_images, list_energy_images
+from gaittorch.data.exported_trees import export_marks, restore_origins
+from gaittorch.data.filenames import SYNTHETIC_MARK, is_archive, is_array, is_image, is_walk
 from gaittorch.data.id_lists import cut_into_views
 from gaittorch.data.images import suffix
+from gaittorch.data.limits import MIN_FRAMES
 from gaittorch.data.manifest import read_manifest
-from gaittorch.data.records import Record, Skip, counted, natural_key
+from gaittorch.data.records import Record, Skip, counted, natural_key, summarise_skips
 from gaittorch.data.scanning import Place, Tree, marks_above, scan
 from gaittorch.runtime.errors import DataError, check_choice
 
-_WALK = r"(?P<condition>[^/]*?)[-_]?(?P<take>\d*)"
 _CASIA_B = r"(?P<subject>\d{3})/(?P<condition>nm|bg|cl)-(?P<take>\d\d)/(?P<view>\d{3})"
 _MVLP_VIEW = r"(?P<view>0(00|15|30|45|60|75|90)|1(80|95)|2(10|25|40|55|70))-(?P<take>0[01])"
 
@@ -33,7 +32,7 @@ _ENERGY_IMAGES = {
     ),
     "ou-mvlp-gei": (_MVLP_VIEW, r"(?P<subject>\d{5})\.\w+"),
 }
-ENERGY_LAYOUTS = tuple(_ENERGY_IMAGES)
+_OWN_ENERGY = "energy-images"
 
 # Each pattern matches the end of the path of a folder of frames, or of a file that is a walk. The
 # first to match claims it. The condition "bkgrd" marks the empty scene of a subject and view.
@@ -49,7 +48,10 @@ PATTERNS = {
     r"-(?P<view>\d{3})\.avi",
     "casia-c-video": r"\d\d(?P<subject>\d{3})(?P<condition>f[nsqb])(?P<take>\d\d)\.avi",
     "kth": r"person(?P<subject>\d\d)_walking_(?P<condition>d\d)(_uncomp)?\.avi",
-    "opengait": rf"(?P<subject>[^/]+)/{_WALK}/(?P<view>[^/]+)/(?P=view)\.pkl",
+    # These names are plain from any level. Others need the depth of the whole tree.
+    "opengait": r"[^/]+/[^/]+/((?P<view>[^/]+)/(?P=view)"
+    r"|(?P<last>\d{3}(-far|-near)?|\d\d_\d|seq\d+)/(?=[^/]*sil)([^/]*[-_])?(?P=last)([-_][^/]*)?)"
+    r"\.(pkl|pickle|np[yz])",
     **{name: "/".join(parts) for name, parts in _ENERGY_IMAGES.items()},
 }
 FRAME_RATES = {
@@ -61,22 +63,11 @@ FRAME_RATES = {
     "ou-mvlp": 25.0,
     "mobo": 30.0,
 }
-LAYOUTS = (*PATTERNS, "folders", "manifest")
+LAYOUTS = (*PATTERNS, "folders", "views", _OWN_ENERGY, "manifest")
 
 _ADVICE = (
     "Expected person/walk.mp4, person/walk/0001.png, a CASIA, OU-ISIR or OpenGait tree, a zip or "
     "tar of those, a CSV manifest, or a store (see docs/data.md)."
-)
-_SPLIT_NAMES = (
-    "train",
-    "training",
-    "val",
-    "validation",
-    "test",
-    "gallery",
-    "probe",
-    "probes",
-    "query",
 )
 
 
@@ -87,6 +78,7 @@ class Listing:
     Attributes:
         root: The folder that the records' paths start from.
         places: Where the files of each record's path are.
+        energy: Whether each record is one energy image.
     """
 
     source: Path
@@ -96,6 +88,7 @@ class Listing:
     places: dict[str, Place]
     skips: list[Skip]
     synthetic: bool
+    energy: bool = False
 
 
 def discover(data: Path, layout: str | None = None, workers: int | None = None) -> Listing:
@@ -109,34 +102,28 @@ def discover(data: Path, layout: str | None = None, workers: int | None = None) 
     if layout == "manifest" and data.is_dir():
         raise DataError(f"{data} is a folder. For the manifest layout, give the CSV file itself.")
     if layout == "manifest" or (data.is_file() and suffix(data.name) in (".csv", ".tsv", ".txt")):
-        records, skips = read_manifest(data)
-        places = {record.path: Place(record.path) for record in records}
-        tree = Tree(data.parent, places, marks_above(data.parent), skips)
-        return _listing(data, "manifest", records, tree)
-    single = is_image(data.name) and any(
-        _ending(PATTERNS[name]).search(data.as_posix()) for name in ENERGY_LAYOUTS
-    )
-    if not (
-        data.is_dir() or single or any(it(data.name) for it in (is_pickle, is_video, is_archive))
-    ):
-        raise DataError(f"{data} is not a folder, a video, a pickle or a manifest. {_ADVICE}")
+        return _manifest_listing(data)
+    if not (data.is_dir() or is_walk(data.name) or is_archive(data.name)):
+        raise DataError(
+            f"{data} is not a folder, a video, an array, an image or a manifest. {_ADVICE}"
+        )
 
     tree = scan(data, workers)
-    if not tree.places:
-        found = f" It has {tree.skips[0].path}: {tree.skips[0].reason}." if tree.skips else ""
-        raise DataError(f"{data} holds no videos, silhouette images or pickles.{found} {_ADVICE}")
-    if not single:
-        _list_energy_images(tree, layout)
-    paths = sorted(tree.places)
-    layout, records = _recognise(tree.root, paths, layout)
+    drop_other_arrays(tree)
+    _check_found(data, tree)
+    example = min(tree.places)
+    found, records = _read_tree(tree, layout)
+    layout = layout or found
+    _check_found(data, tree)
     if not records:
-        raise DataError(f"nothing in {data} fits the {layout} layout; it has {paths[0]}.")
+        raise DataError(f"nothing in {data} fits the {layout} layout; it has {example}.")
     tree.skips.extend(
         Skip("stray path", path, f"does not fit the {layout} layout")
         for path in sorted(tree.places.keys() - {record.path for record in records})
     )
     if layout == "ou-lp":
         records = cut_into_views(records, tree)
+    records = restore_origins(records, tree)
     _check_distinct(records)
     scenes = {(r.subject, r.view): r.path for r in records if r.condition == "bkgrd"}
     records = [
@@ -144,17 +131,38 @@ def discover(data: Path, layout: str | None = None, workers: int | None = None) 
         for record in records
         if record.condition != "bkgrd"
     ]
-    return _listing(data, layout, records, tree)
+    return _listing(data, layout, records, tree, energy=found in (*_ENERGY_IMAGES, _OWN_ENERGY))
 
 
-def _listing(data: Path, layout: str, records: list[Record], tree: Tree) -> Listing:
-    marks = [tree.root / path for path in tree.notes]
-    if exports := {mark.parent for mark in marks if mark.name == EXPORT_MARK}:
-        for path in filter(is_pickle, tree.places):
+def _check_found(data: Path, tree: Tree) -> None:
+    if not tree.places:
+        found = f"{data} holds no videos, silhouette images or arrays that can be read."
+        raise DataError("\n".join([found, *summarise_skips(tree.skips), _ADVICE]))
+
+
+def _manifest_listing(file: Path) -> Listing:
+    records, skips = read_manifest(file)
+    places = {record.path: Place(record.path) for record in records}
+    tree = Tree(file.parent, places, marks_above(file.parent), skips)
+    images = {path: place for path, place in places.items() if is_image(path)}
+    energy = 2 * len(images) > len(places) and holds_energy_images(replace(tree, places=images))
+    if energy:
+        reason = "is no image, and the other rows are energy images"
+        skips += [Skip("stray path", path, reason) for path in places if path not in images]
+        records = [record for record in records if record.path in images]
+    return _listing(file, "manifest", records, tree, energy=energy)
+
+
+def _listing(
+    data: Path, layout: str, records: list[Record], tree: Tree, *, energy: bool
+) -> Listing:
+    if exports := set(export_marks(tree)):
+        for path in filter(is_array, tree.places):
             aligned = not exports.isdisjoint((tree.root / path).parents)
             tree.places[path] = tree.places[path]._replace(aligned=aligned)
-    synthetic = any(mark.name == SYNTHETIC_MARK for mark in marks)
-    return Listing(data, tree.root, layout, _in_order(records), tree.places, tree.skips, synthetic)
+    synthetic = any(Path(path).name == SYNTHETIC_MARK for path in tree.notes)
+    records = _in_order(records)
+    return Listing(data, tree.root, layout, records, tree.places, tree.skips, synthetic, energy)
 
 
 def _ending(pattern: str) -> re.Pattern[str]:
@@ -165,8 +173,33 @@ def _whole(root: str, path: str) -> str:
     return root if path == "." else f"{root}/{path}"
 
 
-def _list_energy_images(tree: Tree, layout: str | None) -> None:
-    """Replace each folder of energy images with its files."""
+def _absolute(tree: Tree) -> dict[str, str]:
+    root = tree.root.as_posix()
+    return {path: _whole(root, path) for path in sorted(tree.places)}
+
+
+def _read_tree(tree: Tree, layout: str | None) -> tuple[str, list[Record]]:
+    """The layout and its records. Energy images replace their folders in ``tree``."""
+    _list_published_energy_images(tree, layout)
+    paths = _absolute(tree)
+    name, records = _published(tree, paths, layout)
+    if name in _ENERGY_IMAGES:
+        return name, records
+    # A publisher's folders hold frames, unless there are too few to make a walk.
+    has_frames = records and median(tree.places[r.path].files for r in records) >= MIN_FRAMES
+    if layout == _OWN_ENERGY or (not has_frames and holds_energy_images(tree)):
+        list_energy_images(tree, trusted=layout == _OWN_ENERGY)
+        if not tree.places:
+            return _OWN_ENERGY, []
+        paths = as_folders(_absolute(tree))
+        layout = None if layout == _OWN_ENERGY else layout
+        name, records = _published(tree, paths, layout)
+        return _OWN_ENERGY, records if name else _own(tree, paths, layout)[1]
+    return (name, records) if name else _own(tree, paths, layout)
+
+
+def _list_published_energy_images(tree: Tree, layout: str | None) -> None:
+    """Replace each folder of a publisher's energy images with its files."""
     root = tree.root.as_posix()
     for name, (folder, image) in _ENERGY_IMAGES.items():
         fits = _ending(folder).search
@@ -178,64 +211,61 @@ def _list_energy_images(tree: Tree, layout: str | None) -> None:
                 tree.places.update(images)
 
 
-def _recognise(root: Path, paths: list[str], layout: str | None) -> tuple[str, list[Record]]:
+def _published(tree: Tree, paths: dict[str, str], layout: str | None) -> tuple[str, list[Record]]:
+    """The publisher's layout that is asked for or fits most paths, if any, and its records."""
     patterns = {
         name: _ending(pattern) for name, pattern in PATTERNS.items() if layout in (None, name)
     }
-    claimed = defaultdict(list)
-    above = root.as_posix()
-    for path in paths:
-        whole = _whole(above, path)
+    claimed: dict[str, dict[str, re.Match[str]]] = defaultdict(dict)
+    for path, absolute in paths.items():
         for name, pattern in patterns.items():
-            if match := pattern.search(whole):
-                labels = match.groupdict("")
-                claimed[name].append(Record.labelled(path=path, **labels))
+            if match := pattern.search(absolute):
+                claimed[name][path] = match
                 break
     if len(claimed) > 1:
-        examples = ", ".join(f"{name} ({records[0].path})" for name, records in claimed.items())
+        examples = ", ".join(f"{name} ({min(matches)})" for name, matches in claimed.items())
         raise DataError(
-            f"{root} holds several data sets: {examples}. Point at one, or choose with --layout."
+            f"{tree.root} holds several data sets: {examples}. Point at one, or choose with "
+            "--layout."
         )
-    if layout in PATTERNS:
-        return layout, claimed[layout]
-    for name, records in claimed.items():
-        if 2 * len(records) > len(paths):
-            return name, records
-    return "folders", _by_folder(root, paths, any_depth=layout == "folders")
+    name = layout if layout in PATTERNS else next(iter(claimed), "")
+    matches = claimed[name]
+    if name == "opengait":
+        # One name that fits vouches for the other arrays at its depth.
+        depths = {path.count("/") for path in matches}
+        arrays = {
+            path: absolute
+            for path, absolute in paths.items()
+            if is_array(path) and (path.count("/") in depths or not depths)
+        }
+        sequences = _count_folders(matches)
+        if layout or 2 * sequences > _count_folders(arrays) + len(paths) - len(arrays):
+            return name, _by_view(tree, own_trees.last_three_levels(arrays, in_folders=True))
+    elif layout in PATTERNS or 2 * len(matches) > len(paths):
+        return name, [
+            Record.labelled(path, **match.groupdict("")) for path, match in matches.items()
+        ]
+    return "", []
 
 
-def _by_folder(root: Path, paths: list[str], *, any_depth: bool) -> list[Record]:
-    """A lab's own tree: ``person/walk``, below whatever folders all the paths share."""
-    whole = {path: PurePosixPath(root.as_posix(), path).parts for path in paths}
-    # Of two that are nested, such as a preview in the root or a walk's rejects, the one at the
-    # usual depth is the walk.
-    depths = Counter(map(len, whole.values()))
-    usual = max(depths, key=lambda depth: (depths[depth], depth))
-    walks = {parts for parts in whole.values() if len(parts) == usual}
-    inner = {parts[:end] for parts in whole.values() for end in range(len(parts))}
-    whole = {
-        path: parts
-        for path, parts in whole.items()
-        if parts in walks or not (parts in inner or parts[:usual] in walks)
-    }
-    shared = len(os.path.commonprefix(list(whole.values())))  # noqa: RUF071
-    depth = max(map(len, whole.values())) - shared
-    shared = max(shared - max(2 - depth, 0), 0)  # The root is one person, or one walk.
+def _count_folders(files: Iterable[str]) -> int:
+    return len({file.rpartition("/")[0] for file in files})
 
-    records = []
-    for path, parts in whole.items():
-        person, *walk = parts[shared:]
-        if len(walk) > 1 and walk[0] == person:  # An archive unpacked into a folder of its name.
-            del walk[0]
-        if (len(walk) > 1 or (person.lower() in _SPLIT_NAMES and depth >= 2)) and not any_depth:
-            raise DataError(
-                f"cannot tell which folder of {path} names the person. List the walks in a CSV "
-                f"manifest (see docs/data.md) or, if it is {person!r} and no two paths are views "
-                "of one walk, pass --layout folders."
-            )
-        if walk:
-            records.append(Record(person, "", "/".join(walk), "", path))
-    return records
+
+def _own(tree: Tree, paths: dict[str, str], layout: str | None) -> tuple[str, list[Record]]:
+    if layout == "views":
+        return layout, _by_view(tree, own_trees.last_three_levels(paths))
+    parts = own_trees.below_shared(paths)
+    if layout is None and own_trees.is_one_person(parts):
+        return "views", _by_view(tree, own_trees.last_three_levels(paths))
+    if layout is None and (levels := own_trees.three_levels(parts)):
+        in_folders = all(is_array(path) and len(parts[path]) == 4 for path in levels)
+        return "opengait" if in_folders else "views", _by_view(tree, levels)
+    return "folders", own_trees.by_person(parts, any_depth=layout == "folders")
+
+
+def _by_view(tree: Tree, levels: dict[str, own_trees.Parts]) -> list[Record]:
+    return own_trees.by_view(one_array_each(tree, levels), exported=bool(export_marks(tree)))
 
 
 def _check_distinct(records: list[Record]) -> None:

@@ -3,6 +3,7 @@
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.memory import format_bytes
 
+MIN_FRAMES = 5  # Fewer are no walk.
 MOST_PIXELS = 40_000_000  # An 8K frame has 33 million.
 MOST_FRAMES = 100_000  # Over an hour at 25 a second.
 MOST_FILE_BYTES = 1 << 30
@@ -19,6 +20,13 @@ def check_frames(count: int) -> None:
         raise DataError(
             f"{count:,} frames is over the limit of {MOST_FRAMES:,}; cut it into shorter walks"
         )
+
+
+def check_frames_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 3 or min(shape[1:]) < 8:
+        raise DataError(f"holds an array of shape {shape}, not (frames, height, width)")
+    check_frames(shape[0])
+    check_pixels(*shape[1:])
 
 
 def check_file(size: int) -> None:

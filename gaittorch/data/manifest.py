@@ -3,6 +3,7 @@
 import csv
 import io
 import posixpath
+import re
 import unicodedata
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -14,6 +15,8 @@ from gaittorch.runtime.files import read_text
 
 _REQUIRED = ("path", "subject")
 _COLUMNS = (*_REQUIRED, "condition", "take", "view", "background")
+# pandas writes a column of whole numbers as floats once one of its cells is empty.
+_WHOLE_FLOAT = re.compile(r"([0-9]+)[.,]00?")
 
 
 def read_manifest(file: Path) -> tuple[list[Record], list[Skip]]:
@@ -66,7 +69,8 @@ def _path(cell: str) -> str:
 
 def _plain(label: str) -> str:
     """One spelling for labels that look the same, so that one person does not become two."""
-    return " ".join(unicodedata.normalize("NFKC", label).replace("\0", "").split())
+    label = " ".join(unicodedata.normalize("NFKC", label).replace("\0", "").split())
+    return match[1] if (match := _WHOLE_FLOAT.fullmatch(label)) else label
 
 
 def _table(file: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:

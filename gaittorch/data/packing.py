@@ -11,7 +11,7 @@ import torch
 
 from gaittorch.data.energy import prepare_energy
 from gaittorch.data.jobs import Group, Job, plan
-from gaittorch.data.layouts import ENERGY_LAYOUTS, FRAME_RATES, Listing, discover
+from gaittorch.data.layouts import FRAME_RATES, Listing, discover
 from gaittorch.data.passes import prepare_video
 from gaittorch.data.preparation import BACKGROUNDS, Preparation, Prepared
 from gaittorch.data.protection import SHARD_NAME, check_no_loss, protected_frames
@@ -123,7 +123,7 @@ def preparation_of(
 def suited(how: Preparation, listing: Listing, fps: float | None = None) -> Preparation:
     """``how`` with what the layout decides: the rate, unless one is given, and ``energy``."""
     fps = fps or FRAME_RATES.get(listing.layout, how.fps)
-    return replace(how, fps=fps, energy=listing.layout in ENERGY_LAYOUTS)
+    return replace(how, fps=fps, energy=listing.energy)
 
 
 def listed(

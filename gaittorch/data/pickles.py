@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gaittorch.data.limits import check_frames, check_pixels
+from gaittorch.data.limits import check_frames_shape
 from gaittorch.runtime.errors import DataError
 
 _MOST_STEPS = 500  # An array takes under 100, whatever its size.
@@ -77,8 +77,5 @@ def load_frames(data: bytes) -> NDArray[Any]:
         raise
     except Exception as error:  # The pickle module documents no bound on what it raises.
         raise DataError(f"a damaged pickle ({str(error)[:200] or type(error).__name__})") from error
-    if frames.ndim != 3 or min(frames.shape[1:]) < 8:
-        raise DataError(f"holds an array of shape {frames.shape}, not (frames, height, width)")
-    check_frames(len(frames))
-    check_pixels(*frames.shape[1:])
+    check_frames_shape(frames.shape)
     return frames

@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from gaittorch.runtime.errors import InputError
 
 UNREADABLE = "unreadable file"
+NOT_READ = "other file"
 _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,17}))?)?")
 _SHORT_SPAN = 256
 _FRAME_RANGE = re.compile(r"(.+):[0-9]+-[0-9]+")
@@ -22,9 +23,10 @@ class Record:
     """One walk seen by one camera. Labels that the data does not have are empty.
 
     Attributes:
-        path: The folder of frames, pickle or video, relative to the data's root. A range of a
+        path: The folder of frames, array or video, relative to the data's root. A range of a
             folder's frames follows it, as in ``Seq00/0000024:12-45``.
         background: Likewise, a picture or clip of a video's empty scene.
+        recording_id: Names its recording where the other labels do not.
     """
 
     subject: str
@@ -33,6 +35,7 @@ class Record:
     view: str
     path: str
     background: str = ""
+    recording_id: str = field(default="", kw_only=True)
 
     @staticmethod
     def labelled(
@@ -56,7 +59,7 @@ class Record:
     @property
     def recording(self) -> tuple[str, str]:
         """Shared by the simultaneous views of a walk, and by the passes of a video."""
-        return self.subject, self.walk if self.take else self.path
+        return self.subject, self.recording_id or (self.walk if self.take else self.path)
 
     @property
     def cut_from(self) -> str:
@@ -175,19 +178,19 @@ def name_filter(names: Names) -> Callable[[str], bool]:
 def select(records: list[Record] | list[Walk], subjects: Names, views: Names) -> list[int]:
     """Indices of the records with these subjects and views. Every name must match one."""
     chosen = list(range(len(records)))
-    for field, names in ("subject", subjects), ("view", views):
+    for label, names in ("subject", subjects), ("view", views):
         if names is None:
             continue
         parts = _parts(names)
-        present = {getattr(records[index], field) for index in chosen}
+        present = {getattr(records[index], label) for index in chosen}
         numbers = {int(name) for name in present if is_number(name)}
         for part in parts or [""]:
             if part not in present and not _meets(_span(part), numbers):
                 raise InputError(
-                    f"no {field} matches {part!r}. The data has: {spans_of(present) or 'none'}."
+                    f"no {label} matches {part!r}. The data has: {spans_of(present) or 'none'}."
                 )
         wanted = set(filter(name_filter(parts), present))
-        chosen = [index for index in chosen if getattr(records[index], field) in wanted]
+        chosen = [index for index in chosen if getattr(records[index], label) in wanted]
     return chosen
 
 

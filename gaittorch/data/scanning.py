@@ -2,14 +2,15 @@
 
 import os
 import posixpath
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from gaittorch.data import filenames
 from gaittorch.data.archives import Contents, Members, list_archive
-from gaittorch.data.filenames import archive_stem, is_clutter, is_image, is_note
-from gaittorch.data.records import Skip, counted
+from gaittorch.data.filenames import archive_stem, is_clutter, is_image, is_note, is_walk
+from gaittorch.data.records import NOT_READ, Skip, counted
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.progress import progress_bar
 from gaittorch.runtime.workers import parallel_map
@@ -45,7 +46,9 @@ class Tree:
     skips: list[Skip]
 
     def images(self, folder: str) -> dict[str, Place]:
-        """A place for each image of one of ``places``."""
+        """A place for each image of one of ``places``, which may itself be an image."""
+        if is_image(folder):
+            return {folder: self.places[folder]}
         files: dict[str, Members | None]
         if members := self.places[folder].members:
             files = {name: members.only(member) for name, member in members.by_name().items()}
@@ -66,7 +69,7 @@ def marks_above(root: Path) -> dict[str, Place]:
 
 
 def scan(data: Path, workers: int | None = None) -> Tree:
-    """Every video, pickle and folder of images in a folder or an archive, or one file."""
+    """Every video, array and folder of images in a folder or an archive, or one file."""
     stem = "" if data.is_dir() else archive_stem(data.name)
     root = data if data.is_dir() else data.parent / stem
     tree = Tree(root, {}, marks_above(data), [])
@@ -109,30 +112,33 @@ def _visit(
         tree.skips.append(Skip("unreadable folder", relative or ".", error.strerror or ""))
         return
     images = 0
+    unknown = defaultdict(list)
     for entry in entries:
         if is_clutter(entry.name):
             continue
         path = relative + entry.name
         if is_image(entry.name):
             images += 1
-        elif entry.is_symlink() and not (_is_walk(entry.name) or os.path.exists(entry.path)):
+        elif entry.is_symlink() and not (is_walk(entry.name) or os.path.exists(entry.path)):
             tree.skips.append(Skip("broken link", path, "its target is missing"))
         elif entry.is_dir():
             _visit(tree, archives, entry.path, f"{path}/", above | {identity})
-        else:
+        elif is_walk(entry.name) or is_note(entry.name) or filenames.is_archive(entry.name):
             _add_file(tree, archives, path)
+        elif not filenames.is_paperwork(entry.name):
+            unknown[posixpath.splitext(entry.name)[1]].append(path)
+    for paths in unknown.values():
+        more = f", nor are {len(paths) - 1:,} more beside it" if len(paths) > 1 else ""
+        reason = f"its format is not read{more}"
+        tree.skips.append(Skip(NOT_READ, min(paths), reason, len(paths)))
     if images:
         path = relative.rstrip("/") or "."
         tree.places[path] = Place(path, images)
 
 
-def _is_walk(name: str) -> bool:
-    return filenames.is_pickle(name) or filenames.is_video(name) or is_image(name)
-
-
 def _add_file(tree: Tree, archives: dict[Path, str], path: str) -> None:
     folder, name = posixpath.split(path)
-    if _is_walk(name):
+    if is_walk(name):
         tree.places[path] = Place(path, 1)
     elif is_note(name):
         tree.notes[path] = Place(path, 1)

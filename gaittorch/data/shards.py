@@ -39,7 +39,7 @@ class Shard:
     def read(path: Path) -> "Shard":
         with _opened(path) as file:
             header = file.metadata()
-            walks = [Walk(*row) for row in json.loads(header["walks"])]
+            walks = [_walk_of(row) for row in json.loads(header["walks"])]
             skips = [Skip(*row) for row in json.loads(header["skips"])]
             if sum(walk.frames for walk in walks) != file.get_slice("masks").get_shape()[0]:
                 raise ValueError("its index and its frames disagree")
@@ -49,7 +49,7 @@ class Shard:
         header = {
             "key": self.key,
             "continued": json.dumps(self.continued),
-            "walks": json.dumps([[*vars(walk).values()] for walk in self.walks]),
+            "walks": json.dumps([_row_of(walk) for walk in self.walks]),
             "skips": json.dumps([[*vars(skip).values()] for skip in self.skips]),
         }
         planes = joined(parts)
@@ -67,6 +67,18 @@ class Shard:
                 verify(header, planes)
                 self._verified.add(checksum)
             return planes
+
+
+def _row_of(walk: Walk) -> list[Any]:
+    """Its fields in order, but with the recording's name last, and only if it has one."""
+    fields = dict(vars(walk))
+    recording_id = fields.pop("recording_id")
+    return [*fields.values(), recording_id] if recording_id else [*fields.values()]
+
+
+def _walk_of(row: list[Any]) -> Walk:
+    count = len(Walk.__match_args__)
+    return Walk(*row[:count], recording_id=row[count] if len(row) > count else "")
 
 
 @contextmanager

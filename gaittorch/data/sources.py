@@ -1,4 +1,4 @@
-"""The frames of one record, in order, from image files or a pickle, on disk or in an archive."""
+"""The frames of one record, in order, from image files or an array, on disk or in an archive."""
 
 import os
 import re
@@ -10,11 +10,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gaittorch.data.archives import Member, opened
+from gaittorch.data.arrays import load_array
 from gaittorch.data.chunks import Chunk, chunked
-from gaittorch.data.filenames import is_image, is_note, is_pickle, is_video
+from gaittorch.data.filenames import is_array, is_image, is_note, is_walk
 from gaittorch.data.images import decode
 from gaittorch.data.limits import MOST_FILE_BYTES, check_file, check_frames
-from gaittorch.data.pickles import load_frames
 from gaittorch.data.records import UNREADABLE, Skip
 from gaittorch.data.scanning import Place, images_in
 from gaittorch.runtime.errors import DataError
@@ -24,6 +24,7 @@ from gaittorch.runtime.memory import format_bytes
 # Without O_NONBLOCK, a pipe with an image's name would wait for ever.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _ENERGY_IMAGE = re.compile(r"\d{3}-(nm|bg|cl)-\d\d-\d{3}\.png")
+_ENERGY_NAME = re.compile(r"(?<![a-z])gei\.\w+$", re.IGNORECASE)
 _DIGITS = re.compile(r"[0-9]{1,18}")
 
 
@@ -51,9 +52,7 @@ class Source:
         else:
             location = str(root / place.path)
             try:
-                if any(
-                    kind(Path(place.path).name) for kind in (is_pickle, is_video, is_image, is_note)
-                ):
+                if is_walk(place.path) or is_note(Path(place.path).name):
                     self._files = {"": location}
                 else:
                     self._files = {name: f"{location}/{name}" for name in images_in(location)}
@@ -65,9 +64,11 @@ class Source:
     def chunks(self) -> Iterator[Chunk]:
         """The frames, a few megabytes at a time. Raises ``DataError`` if there are none."""
         if is_image(self._path):
-            raise DataError("is one image; give the folder that holds the walk's frames")
-        if is_pickle(self._path):
-            yield from self._pickled()
+            raise DataError(
+                "is one image, and no energy image; give the folder of the walk's frames"
+            )
+        if is_array(self._path):
+            yield from self._array_chunks()
         else:
             with self._opened() as (names, read):
                 yield from chunked(self._decoded(names, read), self._chunk_bytes)
@@ -92,8 +93,8 @@ class Source:
         with opened(self._place.members.archive) as read:
             yield sorted(members), lambda name: read(members[name])
 
-    def _pickled(self) -> Iterator[Chunk]:
-        frames = load_frames(self.content())
+    def _array_chunks(self) -> Iterator[Chunk]:
+        frames = load_array(self._path, self.content())
         step = max(1, self._chunk_bytes // (frames[:1].nbytes or 1))
         for start in range(0, len(frames), step):
             part = frames[start : start + step]
@@ -116,6 +117,9 @@ class Source:
         fields = {name: _DIGITS.findall(name) for name in files}
         for name in [name for name, found in fields.items() if not found]:
             self.skips.append(Skip("stray path", f"{self._path}/{name}", "has no frame number"))
+            del fields[name]
+        for name in list(filter(_ENERGY_NAME.search, fields)):
+            self.skips.append(Skip("stray path", f"{self._path}/{name}", "is an energy image"))
             del fields[name]
         if not fields:
             raise DataError("holds no numbered images")

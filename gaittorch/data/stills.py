@@ -1,4 +1,4 @@
-"""From a record's silhouette images, or its pickle, to one walk."""
+"""From a record's silhouette images, or its array, to one walk."""
 
 from statistics import median
 
@@ -6,8 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from gaittorch.data.appearance import are_energy_images, is_whole_scene
+from gaittorch.data.body_parts import labelled_body, merge_parts
 from gaittorch.data.chunks import Chunk
 from gaittorch.data.images import foreground
+from gaittorch.data.limits import MIN_FRAMES
 from gaittorch.data.preparation import (
     Planes,
     Preparation,
@@ -22,9 +25,15 @@ from gaittorch.data.sources import Source
 from gaittorch.ops import Geometry, locate_body
 from gaittorch.runtime.errors import DataError
 
-LEAST_FRAMES = 5
 LEAST_BODY_HEIGHT = 8
 _LONGEST_FRAME_STEP = 10
+_ENERGY_IMAGES = (
+    "holds energy images, not the frames of a walk; point at them alone, or list them in a manifest"
+)
+_WHOLE_SCENE = (
+    "shows a thresholded scene, not one person's silhouette; subtract the background, or give the "
+    "footage as a video"
+)
 
 
 def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared:
@@ -37,19 +46,26 @@ def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared
     skips, kept = list(source.skips), 0
     if parts:
         planes = joined(parts)
+        if planes.pop("energy").mean() > 0.5:
+            return Prepared(*failed, [*skips, Skip("stray path", record.path, _ENERGY_IMAGES)])
         if (photographs := planes.pop("photograph")).any():
             number = planes["numbers"][photographs][0]
             reason = f"frame {number} is a photograph, not a silhouette; give footage as a video"
             skips.append(Skip("photograph", record.path, reason, int(photographs.sum())))
             planes = rows_of(planes, ~photographs)
+        clutter = planes.pop("clutter")
         blank, cut_off = _flaws(planes["geometry"])
+        if not (source.aligned or blank.all()):
+            sample = np.flatnonzero(~blank)[:: max(int((~blank).sum()) // 8, 1)]
+            if is_whole_scene(planes["masks"][sample], planes["geometry"][sample], clutter[sample]):
+                return Prepared(*failed, [*skips, Skip("whole scene", record.path, _WHOLE_SCENE)])
         for kind, flawed in ("blank frame", blank), ("cut-off frame", cut_off):
             if flawed.any():
                 skips.append(Skip(kind, record.path, count=int(flawed.sum())))
         usable = ~(blank | cut_off)
         kept = int(usable.sum())
-    if kept < LEAST_FRAMES:
-        reason = f"{counted(kept, 'usable frame')}, and {LEAST_FRAMES} are needed"
+    if kept < MIN_FRAMES:
+        reason = f"{counted(kept, 'usable frame')}, and {MIN_FRAMES} are needed"
         return Prepared(*failed, [*skips, Skip("short sequence", record.path, reason)])
     planes["times"] = _times(planes["numbers"], how.fps)
     return finished(record, rows_of(planes, usable), how)._replace(skips=skips)
@@ -57,6 +73,11 @@ def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared
 
 def _planes(chunk: Chunk, how: Preparation, as_they_are: bool) -> Planes:
     numbers, images, size, corners = chunk
+    sample = images[len(images) // 8 :: max(len(images) // 3, 1)]
+    has_greys = ((sample > sample.min()) & (sample < sample.max())).any()
+    energy = has_greys and are_energy_images(sample)
+    if has_greys and labelled_body(np.concatenate(sample)) is not None:
+        images = merge_parts(images)
     found = foreground(images, soft=how.soft, share=images[0].size / (size[0] * size[1]))
     masks = torch.from_numpy(found.masks)
     smooth = {} if found.levels is None else {"soft": torch.from_numpy(found.levels)}
@@ -66,7 +87,19 @@ def _planes(chunk: Chunk, how: Preparation, as_they_are: bool) -> Planes:
         geometry = planes["geometry"]
         geometry[:, :5] += corners[:, [0, 0, 1, 1, 1]] * (geometry[:, 5:6] > 0)
         geometry[:, 6:] = size
-    return planes | {"numbers": np.array(numbers, np.int64), "photograph": found.photographs}
+    return planes | {
+        "numbers": np.array(numbers, np.int64),
+        "photograph": found.photographs,
+        "energy": np.full(len(images), energy),
+        "clutter": np.full(len(images), _clutter(found.masks, body.area.numpy())),
+    }
+
+
+def _clutter(masks: NDArray[np.bool], areas: NDArray[np.float32]) -> float:
+    """The usual share of the foreground that lies away from the body."""
+    rows = range(0, len(masks), max(len(masks) // 4, 1))
+    totals = {row: np.count_nonzero(masks[row]) for row in rows}
+    return median([1 - float(areas[row]) / total for row, total in totals.items() if total] or [0])
 
 
 def _whole(body: Geometry, height: int, width: int) -> Geometry:
