@@ -6,6 +6,11 @@
 
 #define THREADS 64
 
+// NaN stays NaN, as in torch.clamp. fminf and fmaxf would drop it.
+__device__ float clamp_to_unit(float value) {
+    return value < 0.0f ? 0.0f : value > 1.0f ? 1.0f : value;
+}
+
 // Weights of the 16 values of four bits, given each bit's membership of 1.
 __device__ void half_code_weights(const float* one, float* weights) {
 #pragma unroll
@@ -53,7 +58,7 @@ extern "C" __global__ void fuzzy_lbp(
             for (int bit = 0; bit < 8; ++bit) {
                 const float step = centre[offsets[bit]] - centre[0];
                 one[bit] = threshold > 0.0f
-                               ? fminf(fmaxf(step / (2.0f * threshold) + 0.5f, 0.0f), 1.0f)
+                               ? clamp_to_unit(step / (2.0f * threshold) + 0.5f)
                                : (step >= 0.0f ? 1.0f : 0.0f);
             }
             half_code_weights(one, low[thread]);

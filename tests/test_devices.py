@@ -4,17 +4,19 @@ import time
 
 import pytest
 import torch
+from sklearn import decomposition
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gaittorch
 from eval import gpu
-from gaittorch import ops
+from gaittorch import cli, ops
 from gaittorch.methods import METHODS, create, stps
+from gaittorch.models import pca
 from gaittorch.ops import alignment, cycles, segments
 from gaittorch.runtime import host, memory
-from gaittorch.runtime.devices import full_precision
+from gaittorch.runtime.devices import CPU, full_precision
 
 
 @pytest.mark.skipif(not torch.version.cuda, reason="fake CUDA tensors need a CUDA build")
@@ -72,6 +74,60 @@ def test_no_step_makes_a_tensor_without_saying_where(name, store):
         method.enroll(features, people)
         scores = method.score(features)
     assert (scores.argmax(1) == people).float().mean() > 0.8
+
+
+def test_bad_lengths_on_a_gpu_are_an_error_and_a_batchs_are_not_read_back(store, monkeypatch):
+    monkeypatch.setattr(segments, "is_asynchronous", lambda device: True)
+    batch = gaittorch.load(store, subjects="1").batch()
+    for lengths in batch.lengths + 1, torch.tensor([len(batch.times) + 1, -1]):
+        with pytest.raises(gaittorch.GaitError, match="lengths must"):
+            ops.energy_image(batch.masks, lengths)
+    with pytest.raises(gaittorch.GaitError, match="lengths must"):
+        ops.energy_image(batch.masks[1:], batch.lengths)
+    assert segments.check_lengths(batch.lengths, len(batch.times), CPU) is batch.lengths
+
+
+def test_a_gpus_eigensolver_gets_float64_and_no_constant_features(monkeypatch):
+    samples = torch.randn(1200, 1100) * torch.linspace(1, 3, 1100)
+    samples[:, 100:268] = 0.3
+    matrices, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(pca, "is_asynchronous", lambda device: True)
+    monkeypatch.setattr(
+        torch.linalg, "eigh", lambda matrix: matrices.append(matrix) or eigh(matrix)
+    )
+    ours = pca.PCA(5).fit(samples)
+    assert [(matrix.dtype, len(matrix)) for matrix in matrices] == [(torch.float64, 932)]
+    theirs = decomposition.PCA(5, svd_solver="full").fit(samples.double().numpy())
+    assert ours.components_.numpy() == pytest.approx(theirs.components_, abs=1e-3)
+
+
+def test_a_driver_that_is_too_old_is_named_with_what_to_install(monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", "13.2")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert "version 580 or later" in gaittorch.doctor()
+    with pytest.raises(gaittorch.GaitError, match="version 580 or later"):
+        gaittorch.doctor("cuda")
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError("CUDA"), "out of memory"),
+        (MemoryError(), "out of memory"),
+        (torch.AcceleratorError("an illegal memory access\nmore"), "the GPU failed (an illegal"),
+    ],
+)
+def test_a_machines_fault_is_told_by_its_type(error, message):
+    assert cli._machine_fault(error).startswith(message)
+
+
+def test_only_the_allocators_runtime_error_is_out_of_memory():
+    with pytest.raises(RuntimeError) as caught:
+        torch.empty(1 << 50)
+    assert cli._machine_fault(caught.value).startswith("out of memory")
+    with pytest.raises(RuntimeError, match="overlapping memory"):
+        cli._machine_fault(RuntimeError("overlapping memory"))
 
 
 def test_the_callers_tf32_setting_is_set_aside_and_restored(matmul):

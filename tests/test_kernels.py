@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.autograd import forward_ad
 
 import gaittorch
 from eval.kernels import jobs
@@ -17,6 +18,7 @@ from gaittorch.models.pair_solver import solve_pairs
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.patterns import KERNEL
 from gaittorch.runtime import files
+from gaittorch.runtime.errors import KernelWarning
 from gaittorch.runtime.kernels import Kernel, most_shared_bytes, pytorch_only
 from tests import host_cuda
 
@@ -44,7 +46,7 @@ def target(request, monkeypatch):
 def both_paths(target, name, function):
     """The results of ``function`` with the kernel of this name, and by its definition."""
     device, launched = target
-    next(kernel for kernel in KERNELS if kernel.name == name).verify(device)
+    assert not next(kernel for kernel in KERNELS if kernel.name == name).fault(device)
     launched.clear()
     with pytorch_only():
         expected = function()
@@ -266,6 +268,8 @@ def test_no_kernel_runs_for_gradients_doubles_empty_batches_or_on_request(
 ):
     (device, launched), operation = target, OPERATIONS[name]
     a, b = torch.rand(2, 1, 8, 8, device=device)
+    operation(a, b)  # The kernel's first-use check launches it.
+    launched.clear()
     assert operation(a.clone().requires_grad_(), b).requires_grad
     assert operation(a, b.clone().requires_grad_()).requires_grad
     assert operation(a.double(), b.double()).dtype == torch.float64
@@ -276,6 +280,27 @@ def test_no_kernel_runs_for_gradients_doubles_empty_batches_or_on_request(
     assert not launched
     operation(a, b)
     assert name in launched
+
+
+def test_no_kernel_runs_under_vmap_or_forward_differentiation(target):
+    device, launched = target
+    across, down, tangent = torch.rand(3, 2, 1, 8, 8, device=device)
+    histograms = OPERATIONS["orientation_histograms"]
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(across[0], tangent[0])
+        assert forward_ad.unpack_dual(histograms(dual, down[0])).tangent.any()
+    accepted = torch.vmap(lambda images: images + KERNEL.accepts(images))(across)
+    assert torch.equal(accepted, across)
+    assert not launched
+
+
+def test_fuzzy_lbp_keeps_nan_as_its_definition_does(target):
+    images = 30 * torch.rand(2, 10, 9, device=target[0])
+    images[0, 2, 3] = torch.nan
+    job = partial(ops.fuzzy_lbp, images, regions="2x1")
+    result, expected = both_paths(target, "fuzzy_lbp", job)
+    assert expected.isnan().any(2).tolist() == [[True, False], [False, False]]
+    torch.testing.assert_close(result, expected, rtol=1e-4, atol=1e-6, equal_nan=True)
 
 
 def test_no_kernel_runs_on_fake_tensors(monkeypatch):
@@ -312,8 +337,8 @@ def test_the_first_check_passes_whatever_the_caller_has_set(target, monkeypatch)
     try:
         with torch.inference_mode(), torch.autocast(device.type), torch.device("meta"):
             for kernel in KERNELS:
-                monkeypatch.setattr(kernel, "_trusted", set())
-                kernel.verify(device)
+                monkeypatch.setattr(kernel, "_faults", {})
+                assert not kernel.fault(device)
     finally:
         torch.set_default_dtype(torch.float32)
     assert set(launched) == {kernel.name for kernel in KERNELS}
@@ -327,6 +352,7 @@ def test_each_benchmark_runs_the_kernel_that_it_names(store, monkeypatch):
         launched.append(kernel.name)
 
     monkeypatch.setattr(Kernel, "launch", launch)
+    monkeypatch.setattr(Kernel, "fault", lambda kernel, device: None)
     for name, job in jobs(gaittorch.load(store, subjects="1", views="090"), torch.device("cpu")):
         launched.clear()
         job()
@@ -357,12 +383,21 @@ def test_the_launcher_checks_what_cupy_does_not(place, value, message, monkeypat
 
 
 @needs_compiler
-def test_a_wrong_kernel_raises_on_every_use(monkeypatch):
-    monkeypatch.setitem(vars(KERNEL), "source", KERNEL.source.replace("+ 0.5f", "+ 0.4f"))
-    host_cuda.install(monkeypatch)
-    for _ in range(2):
-        with pytest.raises(GaitError, match=r"disagrees.*GAITTORCH_KERNELS=0"):
-            ops.fuzzy_lbp(torch.rand(1, 5, 5))
+@pytest.mark.parametrize("fault", ["disagrees", "fails to run"])
+def test_a_faulty_kernel_gives_way_to_its_definition_with_one_warning(fault, monkeypatch):
+    images = 30 * torch.rand(1, 5, 5)
+    expected = ops.fuzzy_lbp(images)
+    if fault == "disagrees":
+        monkeypatch.setitem(vars(KERNEL), "source", KERNEL.source.replace("+ 0.5f", "+ 0.4f"))
+    launched = host_cuda.install(monkeypatch)
+    if fault == "fails to run":
+        monkeypatch.setitem(vars(KERNEL), "_function", None)
+    with pytest.warns(KernelWarning, match=f"fuzzy_lbp {fault}"):
+        assert torch.equal(ops.fuzzy_lbp(images), expected)
+    launched.clear()
+    assert torch.equal(ops.fuzzy_lbp(images), expected)
+    assert not launched
+    assert f"PyTorch path ({fault}" in gaittorch.doctor("cpu")
 
 
 @needs_compiler
@@ -379,7 +414,7 @@ def test_kernels_are_clean_under_a_sanitizer_that_catches_a_planted_fault(
     host_cuda.install(monkeypatch)
     launches = host_cuda.record(monkeypatch)
     for kernel in KERNELS:
-        kernel.verify(torch.device("cpu"))
+        assert not kernel.fault(torch.device("cpu"))
     clean = host_cuda.sanitized(sanitizer, [(k.name, k.source) for k in KERNELS], launches)
     assert clean.returncode == 0, clean.stderr.decode()
     assert set(clean.stdout.decode().split()) == {kernel.name for kernel in KERNELS}

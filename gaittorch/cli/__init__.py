@@ -30,9 +30,21 @@ def main() -> None:
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except (MemoryError, RuntimeError) as error:
-        # PyTorch's CPU allocator raises a plain RuntimeError.
-        if isinstance(error, RuntimeError) and "memory" not in str(error):
-            raise
-        message = f"out of memory. Set a smaller --memory, or use less data. ({error})"
+        message = _machine_fault(error)
     show(f"error: {message}", error=True)
     sys.exit(1)
+
+
+def _machine_fault(error: MemoryError | RuntimeError) -> str:
+    """The message for running out of memory or for a GPU's failure. A bug is raised again."""
+    import torch
+
+    # The CPU's allocator alone has no exception type of its own.
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "CPUAllocator" in str(error):
+        return f"out of memory. Set a smaller --memory, or use less data. ({error})"
+    if isinstance(error, torch.AcceleratorError):
+        return (
+            f"the GPU failed ({str(error).splitlines()[0]}). Run `gaittorch doctor`, and try "
+            "GAITTORCH_KERNELS=0 or --device cpu."
+        )
+    raise error

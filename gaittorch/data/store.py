@@ -24,6 +24,7 @@ from gaittorch.data.records import (
 )
 from gaittorch.data.shards import Shard
 from gaittorch.ops import Geometry, PackedMasks
+from gaittorch.ops.segments import check_lengths
 from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import STORE_INDEX, write_json
@@ -193,8 +194,9 @@ class Store:
         reader = partial(threaded_map, device=CPU) if device != CPU else map
         for part, planes in reader(lambda part: (part, part._planes(device)), parts):
             planes = sent(planes, device)
+            lengths = torch.tensor([walk.frames for walk in part.walks], device=CPU)
             batch = Batch(
-                planes["lengths"],
+                check_lengths(lengths, len(planes["masks"]), device),
                 PackedMasks(planes["masks"], part.preparation.size[1]),
                 planes.get("soft"),
                 planes.get("grey"),
@@ -218,7 +220,6 @@ class Store:
         lists = {
             name: [piece[name] for piece in pieces] for name in set(pieces[0]).intersection(*pieces)
         }
-        lists["lengths"] = [torch.tensor([walk.frames for walk in self.walks], device=CPU)]
         return {name: gathered(parts, device) for name, parts in lists.items()}
 
     def describe(self, examples: int | None = 3) -> str:

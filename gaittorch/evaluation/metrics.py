@@ -12,13 +12,21 @@ from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor
 
 from gaittorch.data.records import natural_key
+from gaittorch.runtime.devices import is_asynchronous
 
 NO_RANK = np.iinfo(np.int64).max
 RIVALS = 64
 
 
-def true_ranks(scores: Tensor, truth: Tensor) -> Tensor:
-    """Where each probe's own person comes, from 1. Of equal scores, the first person leads."""
+def true_ranks(scores: Tensor, truth: Tensor, first: Tensor | None = None) -> Tensor:
+    """Where each probe's own person comes, from 1. Of equal scores, the first person leads.
+
+    Args:
+        first: Each probe's best candidate, which spares a CPU the ranking of those that are right.
+    """
+    if first is not None and not is_asynchronous(scores.device):
+        wrong = (first != truth).nonzero()[:, 0]
+        return torch.ones_like(truth).index_put_((wrong,), true_ranks(scores[wrong], truth[wrong]))
     own = scores.gather(1, truth[:, None])
     earlier = torch.arange(scores.shape[1], device=scores.device) < truth[:, None]
     return 1 + ((scores > own) | ((scores == own) & earlier)).sum(1)

@@ -5,7 +5,7 @@ from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,6 +39,16 @@ class _Played:
     clock: Clock
     people: NDArray[np.str_]
     scores: NDArray[np.float32] | None
+
+
+class _Scored(NamedTuple):
+    """For each probe: its best candidate, its own person's rank and score, and other scores."""
+
+    first: Indices
+    rank: Indices
+    genuine: NDArray[np.float32]
+    best: NDArray[np.float32]
+    columns: NDArray[np.float32]
 
 
 class Rounds:
@@ -161,7 +171,7 @@ class Rounds:
 
     def _people(self, walks: Indices) -> Tensor:
         codes = np.unique(self._person[walks], return_inverse=True)[1]
-        return torch.from_numpy(codes).to(self._device)
+        return torch.from_numpy(codes).to(self._device, non_blocking=True)
 
     def _fitted(self, method: Method, table: Table, train: Indices, clock: Clock) -> Method:
         if len(np.unique(self._person[train])) < 2:
@@ -187,32 +197,17 @@ class Rounds:
         kept = np.full((len(probes), len(people)), np.nan, "f4") if self._keep_scores else None
 
         usable = np.flatnonzero(self._usable[probes])
-        probe_bytes = 2 * table.row_bytes + 16 * len(people)
-        with clock.stage("score"):
-            for tile in tiles(len(usable), probe_bytes, self._device, least=1024):
-                rows = usable[tile]
-                scores = torch.as_tensor(method.score(table[probes[rows]].read(self._device)))
-                if scores.shape != (len(rows), len(people)) or scores.amax().isnan():
-                    raise InputError(
-                        f"score must give a number for each of {len(rows)} probes and "
-                        f"{len(people)} people, but gave NaN or shape {tuple(scores.shape)}."
-                    )
-                scores = scores.detach()
-                own = torch.from_numpy(truth[rows]).to(scores.device)
-                highest, first = scores.max(1)
-                wrong = (first != own).nonzero()[:, 0]
-                ranked = torch.ones_like(own).index_put_(
-                    (wrong,), true_ranks(scores[wrong], own[wrong])
-                )
-                predicted[rows], rank[rows] = people[first.cpu().numpy()], ranked.cpu().numpy()
-                genuine[rows] = scores.gather(1, own[:, None])[:, 0].cpu().numpy()
-                best[rows] = highest.cpu().numpy()
-                is_own = (rivals == truth[rows, None]) & enrolled[rows, None]
-                impostors[rows, : len(rivals)] = np.where(
-                    is_own, np.nan, scores[:, rivals].cpu().numpy()
-                )
-                if kept is not None:
-                    kept[rows] = scores.cpu().numpy()
+        if len(usable):
+            with clock.stage("score"):
+                columns = np.arange(len(people)) if self._keep_scores else rivals
+                found = self._scored(method, table[probes[usable]], truth[usable], people, columns)
+            predicted[usable], rank[usable] = people[found.first], found.rank
+            genuine[usable], best[usable] = found.genuine, found.best
+            if kept is not None:
+                kept[usable] = found.columns
+            is_own = (rivals == truth[usable, None]) & enrolled[usable, None]
+            rival_scores = found.columns if kept is None else found.columns[:, rivals]
+            impostors[usable, : len(rivals)] = np.where(is_own, np.nan, rival_scores)
         trials = Trials(
             probe=self._id[probes],
             probe_set=self._splits.probe_set[probes].astype(str),
@@ -227,6 +222,30 @@ class Rounds:
             impostors=impostors,
         )
         return _Played(trials, clock, people, kept)
+
+    def _scored(
+        self, method: Method, probes: Table, truth: Indices, people: Any, columns: Indices
+    ) -> _Scored:
+        """Nothing is read back until all tiles are queued, so a GPU is waited for only once."""
+        device = self._device
+        own, chosen = (torch.from_numpy(a).to(device, non_blocking=True) for a in (truth, columns))
+        parts = []
+        for tile in tiles(len(probes), 2 * probes.row_bytes + 16 * len(people), device, least=1024):
+            features = probes[tile].read(device)
+            scores = torch.as_tensor(method.score(features), device=device).detach()
+            if scores.shape != (len(features), len(people)):
+                raise InputError(
+                    f"score must give a number for each of {len(features)} probes and "
+                    f"{len(people)} people, but gave shape {tuple(scores.shape)}."
+                )
+            best, first = scores.max(1)
+            genuine = scores.gather(1, own[tile, None])[:, 0]
+            rank = true_ranks(scores, own[tile], first)
+            parts.append((first, rank, genuine, best, scores.index_select(1, chosen)))
+        found = _Scored(*(torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)))
+        if np.isnan(found.best).any():
+            raise InputError("score must give a number for each probe and person, but gave NaN.")
+        return found
 
     def save_scores(self, file: Path, trials: Trials) -> None:
         """A row for each trial and a column for each person; NaN where they were not enrolled."""

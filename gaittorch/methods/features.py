@@ -72,10 +72,8 @@ def embedded(method: Any, table: Table, device: torch.device) -> Tensor:
     """A fitted method's embedding of every row, made in tiles that the ranks share."""
 
     def embed(tile: slice) -> tuple[int, Tensor]:
-        values = method.embed(table[tile].read(device))
-        return tile.start, values.cpu() if several else values
+        return tile.start, method.embed(table[tile].read(device))
 
-    several = ranks.count() > 1
     parts = ranks.once(lambda: [*tiles(len(table), table.row_bytes, device, least=2048)])
     found = dict(ranks.spread(lambda own: map(embed, own), parts))
-    return torch.cat([found[start] for start in sorted(found)]).to(device)
+    return torch.cat([found[start] for start in sorted(found)])

@@ -104,7 +104,6 @@ class Fused(ClassifierMethod):
     def learn(self, features: Tensor | Table, people: Tensor) -> dict[str, Tensor]:
         people, order = people.sort(stable=True)
         table = Table.of(features)[order.cpu().numpy()]
-        several = ranks.count() > 1
 
         def learn_metric_of(name: str, values: Tensor) -> dict[str, Tensor]:
             metric = learn_metric(
@@ -131,11 +130,11 @@ class Fused(ClassifierMethod):
                 projections.append(inner_products(band, axes))
                 bar.update()
             learned |= learn_metric_of(f"group{group}", torch.cat(projections, 1))
-            return {key: value.cpu() if several else value for key, value in learned.items()}
+            return learned
 
         with progress_bar("Training", _BANDS, "band") as bar:
             groups = ranks.spread(lambda own: map(learn_group, own), range(_BANDS // _GROUP))
-        return {key: value.to(people.device) for group in groups for key, value in group.items()}
+        return {key: value for group in groups for key, value in group.items()}
 
     def embed(self, features: Tensor) -> Tensor:
         def part(name: str, values: Tensor, hidden: float) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 from gaittorch.models.base import Array, Model, in_kind
 from gaittorch.models.similarity import Similarity
 from gaittorch.ops.products import inner_products
-from gaittorch.runtime.devices import DeviceLike
+from gaittorch.runtime.devices import DeviceLike, is_asynchronous
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.memory import require
 
@@ -54,15 +54,16 @@ class PCA(TransformerMixin, Model):
             raise InputError("PCA needs at least two samples, but X has 1 sample.")
         side = min(count, features)
         require(
-            32 * side**2 + 3 * samples.nbytes,
+            (64 if is_asynchronous(samples.device) else 32) * side**2 + 3 * samples.nbytes,
             f"PCA of {count:,} samples with {features:,} features",
             samples.device,
         )
         self._mean = samples.mean(0)
         # Squaring loses half the digits, so float64 is used wherever it costs little.
         centred = (samples - self._mean).to(torch.float64 if side <= 1024 else samples.dtype)
+        centred.mul_(samples.amax(0) > samples.amin(0))  # Rounding must not make a constant vary.
         by_gram = features > count
-        values, vectors = torch.linalg.eigh(
+        values, vectors = _eigenpairs(
             Similarity("linear").gram(centred if by_gram else centred.T.contiguous())
         )
         values = values.flip(0).clamp(min=0)
@@ -102,3 +103,22 @@ class PCA(TransformerMixin, Model):
             f"n_components must be a count from 1 to {len(ratio)}, or a share "
             f"between 0 and 1, not {wanted!r}."
         )
+
+
+def _eigenpairs(products: Tensor) -> tuple[Tensor, Tensor]:
+    """``eigh`` of a matrix of inner products, with zero vectors for its rows that are all zero.
+
+    Each constant feature gives such a row, and so an eigenvalue of exactly 0. cuSOLVER can fail to
+    converge on many equal eigenvalues, above all in float32. So those rows are left out, and a GPU
+    solves the rest in float64.
+    """
+    rows = products.diagonal().nonzero()[:, 0]
+    dtype = torch.float64 if is_asynchronous(products.device) else products.dtype
+    if len(rows) == len(products):
+        values, vectors = torch.linalg.eigh(products.to(dtype))
+        return values.to(products), vectors.to(products)
+    found = torch.linalg.eigh(products[rows[:, None], rows].to(dtype))
+    zeros = len(products) - len(rows)
+    vectors = torch.zeros_like(products)
+    vectors[rows, zeros:] = found.eigenvectors.to(products)
+    return F.pad(found.eigenvalues.to(products), (zeros, 0)), vectors

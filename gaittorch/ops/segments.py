@@ -2,23 +2,35 @@
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
-from gaittorch.runtime.devices import full_precision, is_asynchronous
+from gaittorch.runtime.devices import full_precision, is_asynchronous, is_traced
 from gaittorch.runtime.errors import InputError
+
+# Reading lengths back from a GPU stalls it, so the totals of those checked here are remembered.
+_checked_totals = WeakIdKeyDictionary()
 
 
 def check_lengths(lengths: Tensor, total: int, device: torch.device) -> Tensor:
-    """Return ``lengths`` as int64 on ``device``, having checked that they cover ``total`` rows."""
+    """Return ``lengths`` as int64 on ``device``, having checked that they cover ``total`` rows.
+
+    Lengths on a GPU make the host wait for it, unless they came from here, as a batch's do.
+    """
     lengths = lengths if isinstance(lengths, Tensor) else torch.tensor(lengths)
     if lengths.ndim != 1 or lengths.is_floating_point():
         raise InputError("lengths must be a vector of whole numbers, one for each sequence.")
-    # Checking on a GPU would stall it; repeat_interleave asserts the same there.
-    if lengths.is_cpu and (int(lengths.sum()) != total or bool((lengths < 0).any())):
+    if is_asynchronous(device) and (is_traced() or _checked_totals.get(lengths) == total):
+        return lengths.to(device, torch.int64)
+    on_host = lengths.to("cpu", torch.int64, copy=True)
+    if int(on_host.sum()) != total or bool((on_host < 0).any()):
         raise InputError(
             f"lengths must not be negative and must add up to the {total} frames given, "
-            f"but they add up to {int(lengths.sum())}."
+            f"but they add up to {int(on_host.sum())}."
         )
-    return lengths.to(device, torch.int64)
+    checked = on_host.to(device, non_blocking=True)
+    if is_asynchronous(device):
+        _checked_totals[checked] = total
+    return checked
 
 
 def starts(lengths: Tensor) -> Tensor:

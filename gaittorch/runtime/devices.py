@@ -26,6 +26,8 @@ def resolve_device(device: DeviceLike = "auto") -> torch.device:
         return torch.device("cpu")
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
         raise InputError(f"unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N.")
+    if reason := why_no_gpu():
+        raise InputError(f"device {name} was asked for, but {reason} Or use --device cpu.")
     count = torch.cuda.device_count()
     if int(match[1] or 0) >= count:
         raise InputError(
@@ -33,6 +35,22 @@ def resolve_device(device: DeviceLike = "auto") -> torch.device:
             "Use --device cpu, or run `gaittorch doctor`."
         )
     return torch.device("cuda", int(match[1]) if match[1] else torch.cuda.current_device())
+
+
+def why_no_gpu() -> str | None:
+    """Why PyTorch can use no GPU and what to install, as sentences, or ``None`` if it can."""
+    if torch.cuda.is_available():
+        return None
+    if not torch.version.cuda:
+        return "PyTorch is a CPU build. For an NVIDIA GPU, install one for CUDA (docs/install.md)."
+    # This count comes from the driver alone, so it includes cards that CUDA cannot start.
+    if not torch.cuda.device_count():
+        return "PyTorch finds no NVIDIA GPU and driver."
+    return (
+        f"CUDA {torch.version.cuda}, which PyTorch is built for, cannot start on this GPU. Its "
+        "driver is most likely too old: CUDA 13 needs version 580 or later, and `nvidia-smi` shows "
+        "yours. Install a newer driver, or a PyTorch for CUDA 12 (docs/install.md)."
+    )
 
 
 def device_name(device: torch.device) -> str:

@@ -21,7 +21,7 @@ class BudgetError(GaitError):
 
 
 class KernelError(GaitError):
-    """A CUDA kernel failed, was called wrongly, or disagrees with its PyTorch definition."""
+    """A CUDA kernel failed, or was called wrongly."""
 
 
 class WorkerError(GaitError):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -15,7 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaittorch.runtime.errors import KernelError
+from gaittorch.runtime.devices import is_traced
+from gaittorch.runtime.errors import KernelError, KernelWarning
 from gaittorch.runtime.files import KERNELS
 
 WARP = 32
@@ -100,7 +102,7 @@ class Kernel:
         self.name = name
         self.example = example
         self.atol = atol
-        self._trusted: set[torch.device] = set()
+        self._faults: dict[torch.device, str | None] = {}
 
     @cached_property
     def source(self) -> str:
@@ -116,14 +118,17 @@ class Kernel:
         return parameters
 
     def accepts(self, *inputs: Tensor) -> bool:
-        """Whether to launch. Subclasses, such as fake tensors, may have no memory to point at."""
-        return all(
+        """Whether to launch: the inputs are plain float32, and the kernel has passed its check."""
+        # A kernel reads raw memory, which fake tensors lack, and which holds no tangent and no
+        # batch of ``vmap``.
+        plain = not is_traced() and all(
             type(tensor) is Tensor
             and tensor.dtype == torch.float32
             and not (tensor.requires_grad and torch.is_grad_enabled())
             and why_no_kernels(tensor.device) is None
             for tensor in inputs
         )
+        return plain and self.fault(inputs[0].device) is None
 
     def launch(
         self, blocks: int, threads: int, *arguments: Tensor | float, shared_bytes: int = 0
@@ -142,27 +147,36 @@ class Kernel:
         if others or device.type != _DEVICE_TYPE:
             raise KernelError(f"{self.name} needs all its tensors on one CUDA device.")
         if blocks:
-            self.verify(device)
             try:
                 self._run(device, int(blocks), int(threads), int(shared_bytes), values)
+            except MemoryError:
+                raise
             except Exception as error:
                 raise KernelError(f"kernel {self.name} failed: {error}. {_WAY_OUT}") from error
 
-    def verify(self, device: torch.device) -> None:
-        """Raise unless the kernel agrees with its definition. Runs once for each device."""
-        if device in self._trusted:
-            return
-        self._trusted.add(device)  # The example launches too, and must not come back here.
+    def fault(self, device: torch.device) -> str | None:
+        """What is wrong with the kernel on ``device``, if anything. It is checked only once."""
+        if device not in self._faults:
+            self._faults[device] = None  # The check launches too, and must not come back here.
+            try:
+                fault = self._check(device)
+            finally:
+                del self._faults[device]
+            self._faults[device] = fault
+            if fault:
+                message = f"kernel {self.name} {fault} on {device}, so PyTorch runs in its place."
+                warnings.warn(message, KernelWarning, stacklevel=2)
+        return self._faults[device]
+
+    def _check(self, device: torch.device) -> str | None:
+        with pytorch_only():
+            expected = self.example(device)
         try:
-            with pytorch_only():
-                expected = self.example(device)
-            if not torch.allclose(self.example(device), expected, rtol=1e-4, atol=self.atol):
-                raise KernelError(
-                    f"kernel {self.name} disagrees with its definition on {device}. {_WAY_OUT}"
-                )
-        except BaseException:
-            self._trusted.discard(device)
-            raise
+            result = self.example(device)
+        except KernelError as error:
+            return f"fails to run ({error.__cause__ or error})"
+        agrees = torch.allclose(result, expected, rtol=1e-4, atol=self.atol)
+        return None if agrees else "disagrees with its definition"
 
     def _convert(self, parameter: Parameter, value: Tensor | float) -> np.generic:
         # CuPy checks nothing, and would pass a Python float as a double.

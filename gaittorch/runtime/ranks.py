@@ -4,7 +4,9 @@ Every process, or rank, runs the same program. They part only inside :func:`spre
 it with the same result. Outside :func:`distributed`, there is one rank and nothing is sent.
 """
 
+import io
 import os
+import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,6 +19,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import GaitError, InputError, RankError
@@ -30,7 +33,7 @@ _PATIENCE = timedelta(days=7)
 class _Group:
     rank: int = 0
     size: int = 1
-    waiting_room: Any = None
+    channel: Any = None
     scratch: list[Scratch] = field(default_factory=list)
 
 
@@ -54,10 +57,11 @@ def distributed(device: DeviceLike = "auto") -> Iterator[None]:
             raise InputError(f"under torchrun each process takes its own GPU: drop {device}.")
         if on_gpu:
             torch.cuda.set_device(resolve_device(f"cuda:{os.environ['LOCAL_RANK']}"))
-        dist.init_process_group("nccl" if on_gpu else "gloo")
-    # Ranks wait for each other on Gloo, which notices at once when one has died. NCCL may not.
-    waiting_room = dist.new_group(backend="gloo", timeout=_PATIENCE)
-    group = _Group(dist.get_rank(), dist.get_world_size(), waiting_room)
+        dist.init_process_group("gloo")
+    # Ranks exchange only finished results. Gloo takes none of a GPU's memory for that, and notices
+    # at once when a rank has died, which NCCL may not.
+    channel = dist.new_group(backend="gloo", timeout=_PATIENCE)
+    group = _Group(dist.get_rank(), dist.get_world_size(), channel)
     token = _group.set(group)
     try:
         yield
@@ -65,7 +69,7 @@ def distributed(device: DeviceLike = "auto") -> Iterator[None]:
     finally:
         _group.reset(token)
     # After an error this could wait for ranks that never come.
-    dist.destroy_process_group(None if ours else waiting_room)
+    dist.destroy_process_group(None if ours else channel)
 
 
 def count() -> int:
@@ -83,7 +87,8 @@ def spread[Item, Outcome](
 ) -> list[Outcome]:
     """Deal ``items`` to the ranks, and give each of them all that ``work`` yields, rank by rank.
 
-    The items must be the same on every rank. Where a memory budget shapes them, use :func:`once`.
+    Tensors from another rank's GPU arrive on this rank's. The items must be the same on every rank.
+    Where a memory budget shapes them, use :func:`once`.
     """
     group = _group.get()
     token = _group.set(_ALONE)  # The others are busy with their own share.
@@ -143,15 +148,49 @@ def scratch_folder() -> tuple[Path, object]:
 def _gathered[Outcome](value: Outcome) -> list[Outcome]:
     if count() == 1:
         return [value]
-    values: list[Any] = [None] * count()
+    group = _group.get()
     try:
-        dist.barrier(_group.get().waiting_room)
-        dist.all_gather_object(values, value)
-    except torch.OutOfMemoryError:
+        dist.barrier(group.channel)
+        return [
+            _send(value, group) if rank == group.rank else _receive(rank, group)
+            for rank in range(group.size)
+        ]
+    except (torch.OutOfMemoryError, torch.AcceleratorError):
         raise
     except RuntimeError as error:
         raise RankError(
             "lost touch with another process of this job. Run it again to resume. "
             f"({str(error).splitlines()[0]})"
         ) from error
-    return values
+
+
+def _send[Value](value: Value, group: _Group) -> Value:
+    """Pickle all but the tensors, which follow one at a time, so that no large copy is made."""
+    tensors: list[Tensor] = []
+
+    class Outline(pickle.Pickler):
+        def persistent_id(self, part: object) -> object:
+            if not isinstance(part, Tensor):
+                return None
+            tensors.append(part)
+            return part.shape, part.dtype, part.device.type
+
+    stream = io.BytesIO()
+    Outline(stream).dump(value)
+    dist.broadcast_object_list([stream.getvalue()], group.rank, group.channel)
+    for tensor in tensors:
+        dist.broadcast(tensor.detach().cpu().contiguous(), group.rank, group.channel)
+    return value
+
+
+def _receive(sender: int, group: _Group) -> Any:
+    class Outline(pickle.Unpickler):
+        def persistent_load(self, description: Any) -> Tensor:
+            shape, dtype, device_type = description
+            tensor = torch.empty(shape, dtype=dtype, device="cpu")
+            dist.broadcast(tensor, sender, group.channel)
+            return tensor.to(device_type)
+
+    pickled = [b""]
+    dist.broadcast_object_list(pickled, sender, group.channel)
+    return Outline(io.BytesIO(pickled[0])).load()

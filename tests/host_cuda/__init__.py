@@ -72,7 +72,7 @@ def install(monkeypatch):
     monkeypatch.setattr(kernels, "_DEVICE_TYPE", "cpu")
     monkeypatch.setattr(kernels, "has_cupy", lambda: True)
     for kernel in KERNELS:
-        monkeypatch.setattr(kernel, "_trusted", set())
+        monkeypatch.setattr(kernel, "_faults", {})
         monkeypatch.setitem(vars(kernel), "_function", raw_kernel(kernel.name))
     return launched
 
