@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -27,11 +28,8 @@ from gaittorch.runtime.files import write_json
 from gaittorch.runtime.kernels import pytorch_only
 
 SAME_VIEW = "casia-b-same-view"
-TESTS_S, SANITIZER_S, ALL_S = (
-    200,
-    150,
-    400,
-)  # A benchmark that starts before ALL_S has time left to end.
+TESTS_S, SANITIZER_S = 200, 150
+ALL_S = 400  # A benchmark that starts before this has time left to end.
 
 
 def cuda_tests(seconds: int, *selection: str, under: Sequence[str] = ()) -> dict[str, Any]:
@@ -70,9 +68,18 @@ def kernel_race(function: Callable[[], object]) -> dict[str, Any]:
 
 
 def whole_method(store: Store, name: str, protocol: str, device: torch.device) -> dict[str, Any]:
+    """From a store to the printed table: with no cache, and as a first run that fills one."""
     run = partial(gaittorch.evaluate, store, name, cache=False)
     results = []
-    seconds = race({"": lambda: results.append(run(protocol, device=device))}, 2)[""]
+
+    def to_table(*, cache: bool) -> None:
+        with TemporaryDirectory() as empty, patch.dict(os.environ, GAITTORCH_CACHE=empty):
+            results.append(run(protocol, device=device, cache=cache))
+            results[-1].table()
+
+    seconds = race(
+        {"no cache": partial(to_table, cache=False), "first run": partial(to_table, cache=True)}, 2
+    )
     # One view is enough to compare with the CPU, which would take minutes over all of them.
     first, second = (run(SAME_VIEW, views="090", device=where).trials for where in ("cpu", device))
     return {

@@ -312,6 +312,8 @@ def test_no_kernel_runs_on_fake_tensors(monkeypatch):
 
 def test_no_kernel_runs_past_its_limits(target):
     device, launched = target
+    assert not any(kernel.fault(device) for kernel in KERNELS)
+    launched.clear()
     image = torch.rand(1, 80, 80, device=device)
     ops.subpixel_motion(image, image, block=80, radius=1)
     ops.orientation_histograms(image, image, cell=8, bins=97)
@@ -327,6 +329,9 @@ def test_no_kernel_runs_past_its_limits(target):
 def test_a_small_shared_memory_lowers_the_limit_on_steps(monkeypatch):
     monkeypatch.setattr(host_cuda, "SHARED_BYTES", 64 << 10)
     launched = host_cuda.install(monkeypatch)
+    OPERATIONS["adaptive_law"](torch.eye(8)[None], torch.ones(1, 8, 1))
+    assert launched
+    launched.clear()
     OPERATIONS["adaptive_law"](torch.eye(81)[None], torch.ones(1, 81, 1))
     assert not launched
 

@@ -158,7 +158,7 @@ def test_an_interrupted_extraction_resumes(store, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         gaittorch.extract(store, "gei-nn", memory="2MB")
     assert torch.equal(gaittorch.extract(store, "gei-nn").values, expected)
-    assert sum(sizes) == len(expected) + sizes[3]
+    assert sum(sizes) == len(expected) + sizes[3] + 3  # One walk of each block is checked.
 
 
 def test_tidying_spares_features_in_use_and_the_latest_large_table(store, cache, monkeypatch):

@@ -6,7 +6,7 @@ A block is written whole or not at all, so an interrupted extraction loses only 
 import shutil
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,24 +60,39 @@ class FeatureFolder:
             held.enter_context(FileLock(mark, thread_local=False))
             (self.path / ABOUT).write_text(about, encoding="utf-8", errors="backslashreplace")
 
-    def blocks(self, wanted: set[str]) -> Iterator[Block]:
-        """Sound blocks that hold these walks. A damaged one is passed over, and so made again."""
+    def blocks(
+        self, wanted: set[str], is_current: Callable[[str, Tensor], bool]
+    ) -> Iterator[Block]:
+        """Sound blocks that hold these walks. A damaged one is passed over, and so made again.
+
+        Args:
+            is_current: Judges a block by one of its walks and that walk's features.
+        """
         wanted = set(wanted)
         for path in sorted(self.path.glob("*.safetensors")):
-            with suppress(OSError, SafetensorError, KeyError, TypeError, ValueError):
+            try:
                 with safe_open(path, "pt") as file:
                     header = file.metadata()
                     if wanted.isdisjoint(stamps := header["walks"].split()):
                         continue
                     values = file.get_tensor("features")
                 verify(header, {"features": values})
+            except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+                continue
+            usable = ~values.flatten(1).isnan().all(1)  # A row of NaN would prove little.
+            rows = [row for row, stamp in enumerate(stamps) if stamp in wanted]
+            row = max(rows, key=usable.tolist().__getitem__)
+            if is_current(stamps[row], values[row]):
                 wanted.difference_update(stamps)
                 yield Block(stamps, tuple(values.shape[1:]), path)
 
     def write(self, stamps: list[str], values: Tensor) -> Path:
-        path, tensors = self.path / f"{digest(stamps)}.safetensors", {"features": values.cpu()}
+        tensors = {"features": values.cpu()}
+        header = signed({"walks": " ".join(stamps)}, tensors)
+        # Named for its contents, so that it never takes the place of other features in use.
+        path = self.path / f"{digest(header)}.safetensors"
         with replacing(path) as partial:
-            partial.write_bytes(save(tensors, signed({"walks": " ".join(stamps)}, tensors)))
+            partial.write_bytes(save(tensors, header))
         return path
 
     def tidy(self) -> None:

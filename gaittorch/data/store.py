@@ -28,7 +28,7 @@ from gaittorch.ops.segments import check_lengths
 from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import STORE_INDEX, write_json
-from gaittorch.runtime.memory import tile_bytes
+from gaittorch.runtime.memory import batch_bytes, tile_bytes
 from gaittorch.runtime.threads import threaded_map
 
 FORMAT = "gaittorch-store"
@@ -171,7 +171,8 @@ class Store:
         has_bytes = self.preparation.soft or any(walk.part for walk in self.walks)
         own_bytes = height * width * (6 if has_bytes else 1 / 4)
         most_frames = min(
-            tile_bytes(device) / max(own_bytes, frame_bytes / 2), _MOST_BATCH_BYTES / own_bytes
+            min(tile_bytes(device), _MOST_BATCH_BYTES) / own_bytes,
+            batch_bytes(device) / (own_bytes + frame_bytes),
         )
         places: list[_Place] = []
         frames = 0

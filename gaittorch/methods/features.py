@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gaittorch.data import Skip, Walk
+from gaittorch.data.outputs import check_outputs
 from gaittorch.data.records import counted, summarise_skips
 from gaittorch.data.tables import Table
 from gaittorch.runtime import ranks
@@ -25,12 +26,14 @@ class Features:
 
     Attributes:
         table: The same rows, of which ``table[rows].read(device)`` fetches only some.
+        source: The data that they are of.
     """
 
     table: Table
     walks: list[Walk]
     skips: list[Skip]
     synthetic: bool
+    source: str = ""
 
     @cached_property
     def values(self) -> Tensor:
@@ -46,6 +49,7 @@ class Features:
 
     def save(self, file: PathLike) -> None:
         """Write a NumPy archive: ``features`` of shape (N, D), and a vector for each label."""
+        check_outputs(file, inputs=[self.source])
         labels: dict[str, Any] = {
             name: np.array([getattr(walk, name) for walk in self.walks])
             for name in ("subject", "condition", "take", "view", "path", "part")

@@ -23,6 +23,7 @@ from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime import ranks
 from gaittorch.runtime.errors import check_choice
 from gaittorch.runtime.host import root
+from gaittorch.runtime.memory import batch_bytes
 from gaittorch.runtime.progress import progress_bar
 from gaittorch.runtime.threads import threaded_map, tiled
 
@@ -52,7 +53,7 @@ class Fused(ClassifierMethod):
         torso: The weight of the bands that clothes hide most, beside 1 for the head and feet.
     """
 
-    frame_bytes: ClassVar[int] = 4 * _BANDS * _CHANNELS
+    frame_bytes: ClassVar[int] = 16 * _BANDS * _CHANNELS
     streams: ClassVar[bool] = True
 
     descriptors: str = learning("+".join(DESCRIPTORS))
@@ -69,33 +70,23 @@ class Fused(ClassifierMethod):
         )
 
     def extract(self, batch: Batch) -> Tensor:
-        masks = _standard_size(batch.masks.unpack()).view(torch.uint8)
-        total, device = len(masks), masks.device
+        packed = _standard_size(batch.masks)
+        total, device = packed.shape[0], packed.device
         followed, rate = batch.successors(_LONGEST_INTERVAL_S)
 
-        later = torch.arange(total, device=device) + followed
+        def leg_spread(tile: slice) -> Tensor:
+            return bands.leg_spread(packed[tile].unpack().view(torch.uint8))
 
-        def patterns(tile: slice) -> Tensor:
-            following = masks.index_select(0, later[tile])
-            return bands.band_patterns(masks[tile], following, _BANDS)
-
-        def edges(tile: slice) -> Tensor:
-            rows = torch.arange(tile.start, tile.stop + 1, device=device).clamp(max=total - 1)
-            images = binomial_sums(masks.index_select(0, rows)).float().mul_(1 / 16)
-            slopes, change = gradients(images[:-1]), images.diff(dim=0).mul_(rate[tile, None, None])
-            parts = bands.band_gradients(slopes, _BANDS), bands.band_flow(slopes, change, _BANDS)
-            return torch.cat(parts, 2)
-
-        pixels, sizes = _HEIGHT * _WIDTH, _PER_FRAME["gradients"] + _PER_FRAME["flow"]
-        shape, flow = tiled(edges, total, 32 * pixels, device).split(sizes, 2)
-        counts = tiled(patterns, total, 20 * pixels, device)
-        channels = torch.cat([bands.band_outlines(masks, _BANDS), shape, counts, flow], 2)
-        spread = bands.leg_spread(masks)
+        spread = tiled(leg_spread, total, 2 * _HEIGHT * _WIDTH, device)
         ahead = (spread.roll(-1) - spread) * rate
         references = torch.stack([spread, ahead + ahead.roll(1)], 1)
-        pooled = bands.pool_over_time(channels.flatten(1), batch.lengths, references)
+        # Only a walk that is too long for a batch makes more than one piece.
+        size = max(batch_bytes(device) // self.frame_bytes, 16)
+        pieces = (slice(start, min(start + size, total)) for start in range(0, total, size))
+        channels = (_channels(packed, piece, followed[piece], rate[piece]) for piece in pieces)
+        pooled = bands.pool_over_time(channels, batch.lengths, references)
         pooled = pooled.unflatten(2, (_BANDS, -1)).transpose(1, 2).flatten(2)
-        energy = F.pad(ops.energy_image(masks.view(torch.bool), batch.lengths), (1, 1, 1, 1))
+        energy = F.pad(ops.energy_image(packed, batch.lengths), (1, 1, 1, 1))
         texture = ops.fuzzy_lbp(energy, threshold=20, regions=f"{2 * _BANDS}x1", uniform=True)
         features = torch.cat([pooled, root(texture).view(len(batch), _BANDS, -1)], 2)
         has_motion = segment_sum(followed.long(), batch.lengths) > 0
@@ -185,11 +176,39 @@ def _standardised(band: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     return band.div_(band.norm(dim=1, keepdim=True).clamp_(min=1e-12))
 
 
-def _standard_size(masks: Tensor) -> Tensor:
+def _channels(packed: ops.PackedMasks, piece: slice, followed: Tensor, rate: Tensor) -> Tensor:
+    """Every descriptor of each frame in ``piece``, band after band."""
+    count, device = len(followed), packed.device
+    rows = torch.arange(piece.start, piece.stop + 1, device=device).clamp(max=packed.shape[0] - 1)
+    masks = packed[rows].unpack().contiguous().view(torch.uint8)  # With the frame that follows.
+    later = torch.arange(count, device=device) + followed
+
+    def patterns(tile: slice) -> Tensor:
+        return bands.band_patterns(masks[tile], masks.index_select(0, later[tile]), _BANDS)
+
+    def edges(tile: slice) -> Tensor:
+        images = binomial_sums(masks[tile.start : tile.stop + 1]).float().mul_(1 / 16)
+        slopes, change = gradients(images[:-1]), images.diff(dim=0).mul_(rate[tile, None, None])
+        parts = bands.band_gradients(slopes, _BANDS), bands.band_flow(slopes, change, _BANDS)
+        return torch.cat(parts, 2)
+
+    pixels, sizes = _HEIGHT * _WIDTH, _PER_FRAME["gradients"] + _PER_FRAME["flow"]
+    shape, flow = tiled(edges, count, 32 * pixels, device).split(sizes, 2)
+    counts = tiled(patterns, count, 20 * pixels, device)
+    return torch.cat([bands.band_outlines(masks[:-1], _BANDS), shape, counts, flow], 2).flatten(1)
+
+
+def _standard_size(packed: ops.PackedMasks) -> ops.PackedMasks:
     """Frames of another size are resampled about their centre column, keeping proportions."""
-    _, height, width = masks.shape
+    total, height, width = packed.shape
     if (height, width) == (_HEIGHT, _WIDTH):
-        return masks.contiguous()
-    box = masks.new_ones(len(masks), dtype=torch.float32)
-    body = ops.Geometry(0 * box, height * box, 0 * box, width * box, (width // 2 + 0.5) * box, box)
-    return ops.align(masks.contiguous(), body, size=(_HEIGHT, _WIDTH))
+        return packed
+
+    def resample(tile: slice) -> Tensor:
+        masks = packed[tile].unpack().contiguous()
+        one = masks.new_ones(len(masks), dtype=torch.float32)
+        centre = (width // 2 + 0.5) * one
+        body = ops.Geometry(0 * one, height * one, 0 * one, width * one, centre, one)
+        return ops.pack_masks(ops.align(masks, body, size=(_HEIGHT, _WIDTH))).bits
+
+    return ops.PackedMasks(tiled(resample, total, 4 * height * width, packed.device), _WIDTH)

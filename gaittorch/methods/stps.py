@@ -38,7 +38,7 @@ class MotionSpectra(ClassifierMethod):
         keep, share_of: PCA keeps this share of the ``components`` or ``variance``. 1 skips it.
     """
 
-    frame_bytes: ClassVar[int] = 4096
+    frame_bytes: ClassVar[int] = 8192
 
     source: Literal["masks", "grey"] = "masks"
     block: int = 8

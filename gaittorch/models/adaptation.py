@@ -182,9 +182,9 @@ def _kernel_layout(steps: int) -> tuple[int, int]:
 def _fits_kernel(gram: Tensor, changes: Tensor) -> bool:
     _, steps, signals = changes.shape
     return (
-        KERNEL.accepts(gram, changes)
-        and steps <= _MOST_KERNEL_STEPS
+        steps <= _MOST_KERNEL_STEPS
         and signals <= WARP
+        and KERNEL.accepts(gram, changes)
         and _kernel_layout(steps)[1] <= most_shared_bytes(gram.device)
     )
 

@@ -4,6 +4,8 @@ Masks are uint8, 0 or 1, of shape (F, H, W), with H a multiple of twice the band
 has shape (F, bands, values).
 """
 
+from collections.abc import Iterable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -92,32 +94,55 @@ def leg_spread(masks: Tensor) -> Tensor:
 
 
 @full_precision()
-def pool_over_time(channels: Tensor, lengths: Tensor, references: Tensor) -> Tensor:
+def pool_over_time(pieces: Iterable[Tensor], lengths: Tensor, references: Tensor) -> Tensor:
     """Each channel's mean, its deviation, and its covariance with each standardised reference.
 
     Against the legs' spread and its rate of change, the covariances say when in the step a
     channel rises, with no need to find the cycles.
 
     Args:
-        channels, references: Shapes (sum(lengths), C) and (sum(lengths), R).
+        pieces: The channels, of shape (sum(lengths), C), cut anywhere into consecutive pieces.
+            Only one is held at a time, so a walk may be of any length.
+        lengths: Frames in each walk, shape (N,).
+        references: Shape (sum(lengths), R).
 
     Returns:
         Shape (N, 2 + R, C).
     """
-    rows, inside, counts = windows(lengths, 16, len(channels))
-    owner = owners(counts, len(rows))
-    even = (inside / lengths[owner, None].clamp(min=1)).to(channels)[..., None]
+    segment_ids = owners(lengths, len(references))
+    mean, variance, _ = _moments(references, lengths, references[:, :0])
+    standardised = (references - mean[segment_ids, 0]) / (root(variance)[segment_ids, 0] + 1e-3)
 
-    def summed(runs: Tensor, weights: Tensor) -> Tensor:
-        return segment_sum(weights.mT @ runs, counts)
+    ends, start, parts = lengths.cumsum(0), 0, []
+    for channels in pieces:
+        stop = start + len(channels)
+        inside = ends.clamp(start, stop) - (ends - lengths).clamp(start, stop)
+        share = (inside / lengths.clamp(min=1)).to(channels)[:, None, None]
+        reference_sums = segment_sum(standardised[start:stop], inside)
+        reference_means = (reference_sums / inside.clamp(min=1)[:, None])[..., None]
+        parts.append(
+            (share, reference_means, *_moments(channels, inside, standardised[start:stop]))
+        )
+        start = stop
 
-    def centred(values: Tensor) -> tuple[Tensor, Tensor]:
-        runs = values.index_select(0, rows.flatten()).view(*rows.shape, values.shape[1])
-        mean = summed(runs, even)
-        return mean, runs.sub_(mean.index_select(0, owner))
+    # The moments of the pieces, moved to the mean of the whole walk (Chan et al., 1979).
+    shares, reference_means, means, variances, covariances = map(
+        torch.stack, zip(*parts, strict=True)
+    )
+    mean = (shares * means).sum(0)
+    offsets = means - mean
+    variance = (shares * (variances + offsets.square())).sum(0)
+    covariance = (shares * (covariances + offsets * reference_means)).sum(0)
+    return torch.cat([mean, root(variance), covariance], 1)
 
-    _, swing = centred(references)
-    size = root(summed(swing.square(), even))
-    mean, runs = centred(channels)
-    covariance = summed(runs, even * swing / (size[owner] + 1e-3))
-    return torch.cat([mean, root(summed(runs.mul_(runs), even)), covariance], 1)
+
+def _moments(values: Tensor, lengths: Tensor, others: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each walk's mean and variance, shape (N, 1, C), and covariance with others, (N, R, C)."""
+    rows, inside, counts = windows(lengths, 16, len(values))
+    segment_ids = owners(counts, len(rows))
+    weights = (inside / lengths[segment_ids, None].clamp(min=1)).to(values)[..., None]
+    runs = values.index_select(0, rows.flatten()).view(*rows.shape, values.shape[1])
+    mean = segment_sum(weights.mT @ runs, counts)
+    runs.sub_(mean.index_select(0, segment_ids))
+    covariance = segment_sum((weights * others[rows]).mT @ runs, counts)
+    return mean, segment_sum(weights.mT @ runs.mul_(runs), counts), covariance

@@ -76,6 +76,11 @@ def tile_bytes(device: torch.device) -> int:
     return min(best, budget_bytes(device) // 4)
 
 
+def batch_bytes(device: torch.device) -> int:
+    """How much the work on one batch of walks may hold. It is done a tile at a time."""
+    return min(8 * tile_bytes(device), budget_bytes(device) // 8)
+
+
 def tiles(
     count: int, item_bytes: int, device: torch.device, *, least: int = 1, multiple: int = 1
 ) -> Iterator[slice]:

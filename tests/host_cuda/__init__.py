@@ -65,7 +65,7 @@ def install(monkeypatch):
         return call
 
     cuda = SimpleNamespace(Device=nullcontext, Stream=SimpleNamespace(from_external=nullcontext))
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda, __spec__="emulated"))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: None)
     properties = SimpleNamespace(shared_memory_per_block_optin=SHARED_BYTES)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: properties)
