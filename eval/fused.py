@@ -51,7 +51,10 @@ def ablation(data: Path) -> dict[str, Any]:
 def elsewhere(data: Path) -> dict[str, Any]:
     side = gaittorch.evaluate(casia_b(data), "fused", "casia-b-same-view", views="090").to_dict()
     night = gaittorch.evaluate(
-        data / "GaitDatasetC-silh", protocol="casia-c-cross-speed", model=trained(data)
+        data / "GaitDatasetC-silh",
+        protocol="casia-c-cross-speed",
+        model=trained(data),
+        different_people=True,
     ).to_dict()
     return {
         "`casia-b-same-view` at 90 degrees, trained on the gallery alone": [

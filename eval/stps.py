@@ -11,7 +11,6 @@ from sklearn.model_selection import train_test_split
 import gaittorch
 from eval.accuracy import figures
 from eval.measure import markdown, race, run_parts
-from gaittorch.evaluation import Protocol
 from gaittorch.methods import create
 
 STPS = ("stps-svm", "stps-mlp", "stps-paper")
@@ -70,18 +69,15 @@ def kth(data: Path) -> dict[str, Any]:
     outdoor = [walk for walk in store.walks if walk.condition != "d4"]
     found = Counter(walk.name for walk in outdoor if walk.frames)
     clips = {walk.name for walk in outdoor}
-    d1 = Protocol("d1", gallery=("d1",), division="leave-one-out")
     methods = {}
     for name in "gei-nn", "flbp-svm", "stps-svm":
-        same, other = (
-            gaittorch.evaluate(store, name, protocol) for protocol in (d1, "kth-clothes")
-        )
-        methods[name] = {"d1": same.rank1["all"], "d3": other.rank1["d3"]}
+        result = gaittorch.evaluate(store, name, "kth-clothes")
+        methods[name] = {"d3": result.rank1["d3"]}
     return {
         "clips": len(clips),
         "clips_agreeing": sum(found[clip] == PASSES_SEEN.get(clip, 4) for clip in clips),
         "methods": methods,
-        "probes": {"d1": same.probes["all"], "d3": other.probes["d3"]},
+        "probes": {"d3": result.probes["d3"]},
     }
 
 
@@ -111,7 +107,7 @@ def tables(record: dict[str, Any]) -> dict[str, str]:
             ]
         )
     clips = record["kth"]
-    named = [["", "`d1`, leave one pass out", "`d3` against `d1` (other clothes)"]]
+    named = [["", "`d3` against `d1` (other clothes)"]]
     named += [[f"`{name}`", *figures(row).split(" / ")] for name, row in clips["methods"].items()]
     counts = "The count of passes is right in {clips_agreeing} of the {clips} outdoor clips."
     named.append(["Passes", *clips["probes"].values()])

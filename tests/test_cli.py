@@ -96,7 +96,7 @@ def test_errors_are_one_message_and_no_traceback(run, store, tmp_path):
         (["evaluate", store, "--config", tmp_path / "none.toml"], "none.toml: No such file"),
         (["evaluate", store, "--config", tmp_path / "bad.toml"], "not valid TOML"),
         (["evaluate", store, "--json", tmp_path / "a/b.json"], "there is no folder"),
-        (["evaluate", store, "--json", store / "store.json"], "one of the inputs"),
+        (["evaluate", store, "--json", store / "store.json"], "part of a store"),
         (["sweep", store], "needs values"),
         (["pack", store, tmp_path / "new"], "already a store"),
         (["pack", tmp_path, tmp_path / "new", "--size", "64"], "such as 64x44"),

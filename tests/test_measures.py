@@ -45,6 +45,7 @@ def test_cmc_map_and_roc_match_scikit_learn(coats):
 def test_the_interval_is_over_people_and_not_probes(coats):
     trials = coats[0][np.arange(16).repeat(100)]
     person = np.arange(1600) // 16
+    trials = replace(trials, probe=np.arange(1600).astype(str))
     half_fail = replace(trials, subject=person.astype(str), rank=1 + person % 2)
     assert half_fail.interval() == pytest.approx([40.2, 59.8], abs=1.5)
 

@@ -114,7 +114,9 @@ def test_dynamics_across_mixed_speeds(method, least, casia_c):
 def test_a_fused_model_crosses_views_and_data_sets(casia_b, casia_c):
     model = gaittorch.train(casia_b, "fused", "casia-b-cross-view", cache=False)
     assert (rank1(casia_b, None, "casia-b-cross-view", model=model) > [95, 90, 75.4]).all()
-    night = gaittorch.evaluate(casia_c, protocol="casia-c-cross-speed", model=model, cache=False)
+    night = gaittorch.evaluate(
+        casia_c, protocol="casia-c-cross-speed", model=model, different_people=True, cache=False
+    )
     assert np.mean([night.enrolled[name].rank_k() for name in ("fn", "fs", "fq")]) >= 97
 
 

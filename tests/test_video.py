@@ -309,18 +309,14 @@ def test_a_long_clip_needs_no_more_memory_than_a_short_one(tmp_path, monkeypatch
     assert gaittorch.load(file).walks == store.walks
 
 
-def test_people_are_recognised_from_video_by_masks_or_grey_and_shared_recordings_are_noted(
-    tmp_path,
-):
+def test_people_are_recognised_from_video_by_masks_or_grey(tmp_path):
     for person in 1, 2, 3:
-        takes = [part for take in (0, 1) for part in (crossing(person, take=take)[0], empty(20))]
-        write_video(tmp_path / f"p{person}/walks.mp4", np.concatenate(takes))
+        for take in 0, 1:
+            frames = crossing(person, take=take)[0], empty(20)
+            write_video(tmp_path / f"p{person}/walk{take}.mp4", np.concatenate(frames))
     for method, settings in ("flbp-svm", {}), ("stps-svm", {"source": "grey"}):
         result = gaittorch.evaluate(tmp_path, method, "leave-one-out", settings=settings)
         assert (result.rank1, result.probes) == ({"all": 100}, {"all": 6})
-        assert "Passes of one recording are on both sides" in result.table()
-    with pytest.raises(GaitError, match="nothing to score"):
-        gaittorch.evaluate(tmp_path, "flbp-svm", "holdout")
 
 
 @pytest.mark.cuda

@@ -11,9 +11,8 @@ from typer import Argument, Option
 
 import gaittorch
 from gaittorch.cli import options as o
-from gaittorch.cli.program import app, finish, shared_by_ranks, show
+from gaittorch.cli.program import app, check_outputs, finish, shared_by_ranks, show
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.files import check_output
 
 
 @app.command()
@@ -36,7 +35,6 @@ def inspect(
     no_cache: o.NoCache = False,
 ) -> None:
     """Say what the data holds, and what is missing or broken."""
-    check_output(preview, data)
     options = o.shared(subjects, views, layout, workers, background=background, cache=not no_cache)
     if preview:
         gaittorch.preview(data, preview, **options)
@@ -113,7 +111,7 @@ def extract(
     no_cache: o.NoCache = False,
 ) -> None:
     """Write the features of every sequence."""
-    check_output(output, data, config)
+    check_outputs(output, inputs=[data, config])
     features = gaittorch.extract(
         data,
         method,
@@ -129,10 +127,14 @@ def extract(
 def evaluate(
     data: o.Data,
     method: o.Methods = None,
-    model: o.Model = None,
+    model: Annotated[list[Path] | None, Option(help="A file from `train`, or several.")] = None,
     embeddings: Annotated[
-        Path | None, Option(help="Another tool's .npz, in place of a method.")
+        list[Path] | None, Option(help="Another tool's .npz, or several.")
     ] = None,
+    different_people: Annotated[
+        bool,
+        Option("--different-people", help="The model's people only share their names with these."),
+    ] = False,
     scores: Annotated[Path | None, Option(help="Also write every score to this .npz.")] = None,
     protocol: o.Protocol = "holdout",
     json: o.Json = None,
@@ -151,21 +153,24 @@ def evaluate(
     no_cache: o.NoCache = False,
 ) -> None:
     """Score methods, a model or embeddings under a protocol."""
-    for output in json, scores:
-        check_output(output, data, config, model, embeddings, Path(protocol))
+    inputs = data, config, protocol, *(model or ()), *(embeddings or ())
+    check_outputs(json, scores, report, inputs=inputs)
     publish = _publisher(json, report, export, figures)
     names = o.listed(method)
     options = o.shared(subjects, views, layout, workers, device=device, memory=memory, seed=seed)
     options |= {"settings": o.settings(config, set_), "cache": not no_cache}
-    options |= {"model": model, "embeddings": embeddings}
-    if len(names) > 1 and scores:
+    options |= {"different_people": different_people}
+    models, files = model or [], embeddings or []
+    if len(names) + len(models) + len(files) < 2:
+        options |= {"model": next(iter(models), None), "embeddings": next(iter(files), None)}
+        name = next(iter(names), None)
+        publish(gaittorch.evaluate(data, name, protocol, scores=scores, **options))
+    elif scores:
         raise InputError("--scores takes the scores of one method.")
-    result = (
-        gaittorch.compare(data, names, protocol, **options)
-        if len(names) > 1
-        else gaittorch.evaluate(data, next(iter(names), None), protocol, scores=scores, **options)
-    )
-    publish(result)
+    else:
+        publish(
+            gaittorch.compare(data, names, protocol, models=models, embeddings=files, **options)
+        )
 
 
 @app.command()
@@ -192,7 +197,7 @@ def sweep(
     no_cache: o.NoCache = False,
 ) -> None:
     """Score every combination of some settings."""
-    check_output(json, data, config, Path(protocol))
+    check_outputs(json, report, inputs=[data, config, protocol])
     if not set_:
         raise InputError("sweep needs values to try, such as --set threshold=5,15,25.")
     publish = _publisher(json, report, export, figures)

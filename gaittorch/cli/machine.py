@@ -7,9 +7,8 @@ from typer import Argument, Option
 
 import gaittorch
 from gaittorch.cli import options as o
-from gaittorch.cli.program import app, finish, show
+from gaittorch.cli.program import app, check_outputs, finish, show
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.files import check_output
 
 
 @app.command()
@@ -39,7 +38,7 @@ def bench(
     memory: o.Memory = None,
 ) -> None:
     """Measure the throughput and memory of each stage and each method."""
-    check_output(json, data)
+    check_outputs(json, inputs=[data])
     if not all(count.isdecimal() for count in o.listed(batch)):
         raise InputError(f"--batch takes whole numbers, such as 1,64, not {','.join(batch or ())}.")
     timings = gaittorch.bench(

@@ -7,8 +7,7 @@ from typer import Argument, Option
 
 import gaittorch
 from gaittorch.cli import options as o
-from gaittorch.cli.program import app, finish, shared_by_ranks, show
-from gaittorch.runtime.files import check_output
+from gaittorch.cli.program import app, check_outputs, finish, shared_by_ranks, show
 
 Gallery = Annotated[Path, Argument(metavar="GALLERY", help="The gallery's folder.")]
 
@@ -34,7 +33,7 @@ def train(
     no_cache: o.NoCache = False,
 ) -> None:
     """Fit a method, to use on other people."""
-    check_output(output, data, config)
+    check_outputs(output, inputs=[data, config, protocol])
     model = gaittorch.train(
         data,
         method,
@@ -98,7 +97,7 @@ def identify(
     memory: o.Memory = None,
 ) -> None:
     """Say who is walking, or that they are unknown."""
-    check_output(json, gallery, *clips)
+    check_outputs(json, inputs=[background, *clips])
     with gaittorch.memory_budget(memory):
         answer = gaittorch.identify(
             gallery,

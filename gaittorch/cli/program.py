@@ -1,7 +1,7 @@
 """The program that the commands join, and how they print. Nothing heavy is imported here."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,6 +36,13 @@ def shared_by_ranks(command: Callable[..., None]) -> Callable[..., None]:
             command(**arguments)
 
     return run
+
+
+def check_outputs(*outputs: Path | None, inputs: Iterable[object]) -> None:
+    """Imported late, as it needs PyTorch."""
+    from gaittorch.data import outputs as rule
+
+    rule.check_outputs(*outputs, inputs=inputs)
 
 
 def finish(outcome: object, *outputs: tuple[Path | None, Callable[[Path], object]]) -> None:

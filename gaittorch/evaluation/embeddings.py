@@ -1,18 +1,57 @@
 """Another tool's embeddings, read as the features of a data set's walks."""
 
 import zipfile
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from gaittorch.data import Skip, Store
 from gaittorch.data.records import Record, is_number
 from gaittorch.data.tables import Table
-from gaittorch.methods import Features
+from gaittorch.methods import ClassifierMethod, Features
+from gaittorch.models import NearestNeighbour
 from gaittorch.runtime.errors import DataError
+from gaittorch.runtime.threads import tiled
 
 _LABELS = ("subject", "condition", "take", "view", "part")
+
+
+@dataclass
+class Embeddings(ClassifierMethod):
+    """Matches features of shape (N, channels, parts) to the nearest gallery walk.
+
+    The distance of two walks is the mean of their parts' distances, as part-based networks are
+    trained and scored.
+    """
+
+    metric: Literal["euclidean", "cosine"] = "euclidean"
+
+    def enroll(self, features: Tensor, people: Tensor) -> None:
+        walks = torch.arange(len(people), device=people.device)
+        self._parts = [
+            NearestNeighbour(metric=self.metric).fit(part, walks) for part in _parts_of(features)
+        ]
+        self._people, self._person_count = people, int(people.max()) + 1
+
+    def score(self, features: Tensor) -> Tensor:
+        def score_tile(tile: slice) -> Tensor:
+            pairs = zip(self._parts, _parts_of(features[tile]), strict=True)
+            nearness = reduce(Tensor.add_, (model.class_scores(part) for model, part in pairs))
+            nearness /= len(self._parts)
+            scores = features.new_full((len(nearness), self._person_count), -torch.inf)
+            return scores.scatter_reduce_(1, self._people.expand_as(nearness), nearness, "amax")
+
+        return tiled(score_tile, len(features), 16 * len(self._people), features.device, least=1024)
+
+
+def _parts_of(features: Tensor) -> Tensor:
+    return features.permute(2, 0, 1).contiguous()
 
 
 def read_embeddings(file: Path, store: Store) -> Features:
@@ -34,14 +73,14 @@ def read_embeddings(file: Path, store: Store) -> Features:
         raise DataError(f"each label in {file} needs one entry for each of its {len(values)} rows.")
 
     rows: dict[tuple[object, ...], int] = {}
-    for row, (*labels, part) in enumerate(
-        zip(*(c.astype(str).tolist() for c in columns), strict=True)
-    ):
+    texts = [_texts(column, file) for column in columns]
+    for row, (*labels, part) in enumerate(zip(*texts, strict=True)):
         record = Record.labelled("", *labels)
         if rows.setdefault(_key(record, part), row) != row:
             raise DataError(f"{file} has two rows for {record.name}. Give it every label.")
-    table = torch.from_numpy(values.reshape(len(values), -1).astype(np.float32))
-    finite = table.isfinite().all(1).tolist()
+    parts = values.shape[2] if values.ndim == 3 else 1
+    table = torch.from_numpy(values.reshape(len(values), -1, parts).astype(np.float32))
+    finite = table.isfinite().flatten(1).all(1).tolist()
     walks, found, skips = [], [], []
     for walk in store.walks:
         place = rows.get(_key(walk, str(walk.part)))
@@ -55,6 +94,15 @@ def read_embeddings(file: Path, store: Store) -> Features:
             f"no row of {file} matches a walk: it has {record.name}, and the data {walk.name}."
         )
     return Features(Table.of(table)[found], walks, skips, store.synthetic)
+
+
+def _texts(labels: NDArray[Any], file: Path) -> list[str]:
+    if labels.dtype.kind == "f":  # As pandas leaves a column of whole numbers that has gaps.
+        return ["" if np.isnan(label) else f"{label:.15g}" for label in labels.tolist()]
+    try:
+        return (np.char.decode(labels) if labels.dtype.kind == "S" else labels.astype(str)).tolist()
+    except UnicodeDecodeError as error:
+        raise DataError(f"the labels in {file} are not UTF-8 text. Save them as str.") from error
 
 
 def _key(record: Record, part: str) -> tuple[object, ...]:

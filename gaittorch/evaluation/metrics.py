@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import betaincinv
 from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor
 
@@ -107,7 +108,11 @@ class Trials:
         return self._percent(1 / self.rank)
 
     def interval(self, draws: int = 1000) -> list[float]:
-        """The 95% bootstrap interval of rank-1, drawing the probes' people with replacement."""
+        """The 95% bootstrap interval of rank-1, drawing the probes' people with replacement.
+
+        A bootstrap sees no doubt where everyone scores alike, as they do at 100%, so it is widened
+        to take in the exact binomial interval (Clopper and Pearson) of as many probes.
+        """
         people, person = np.unique(self.subject, return_inverse=True)
         sums, counts = (np.zeros((len(people), self._cell.max() + 1)) for _ in range(2))
         np.add.at(sums, (person, self._cell), self.rank == 1)
@@ -117,7 +122,14 @@ class Trials:
         )
         sums, counts = drawn @ sums, drawn @ counts
         figures = (sums / counts.clip(1)).sum(1) / (counts > 0).sum(1)
-        return (100 * np.quantile(figures, [0.025, 0.975])).tolist()
+        low, high = np.quantile(figures, [0.025, 0.975])
+        probes, share = self.probes(), self.rank_k() / 100
+        right, wrong = probes * share, probes * (1 - share)
+        if right:
+            low = min(low, betaincinv(right, wrong + 1, 0.025))
+        if wrong:
+            high = max(high, betaincinv(right + 1, wrong, 0.975))
+        return [100 * float(low), 100 * float(high)]
 
     def roc(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The shares of impostor and of genuine claims that are accepted, at each threshold."""

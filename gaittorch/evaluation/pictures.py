@@ -12,6 +12,7 @@ from gaittorch import ops
 from gaittorch.data import Batch, Data, Store, load
 from gaittorch.data.filenames import is_video
 from gaittorch.data.layouts import discover
+from gaittorch.data.outputs import check_outputs
 from gaittorch.data.packing import NothingUsable, preparation_of
 from gaittorch.data.records import Record
 from gaittorch.data.segmentation import Flaw, segment
@@ -51,6 +52,8 @@ def preview(data: Data, file: PathLike, **options: Any) -> None:
     target = Path(file)
     if target.suffix.lower() not in _FORMATS:
         raise InputError(f"a preview is saved as {', '.join(_FORMATS)}, not as {target.name}.")
+    source = data.source if isinstance(data, Store) else data
+    check_outputs(target, inputs=[source, options.get("background")])
     figure = Figure(figsize=(13, 9), layout="constrained")
     axes = figure.subplot_mosaic(
         [

@@ -117,6 +117,12 @@ def find_protocol(protocol: PathLike | Protocol) -> Protocol:
     """A protocol by its name, or from the path of a ``.toml`` file."""
     if isinstance(protocol, Protocol):
         return protocol
+    if str(protocol).lower().endswith(".json"):
+        raise InputError(
+            f"{protocol} is JSON, and a protocol is a .toml file. From an OpenGait partition, copy "
+            'the list TRAIN_SET as train_subjects = ["001", "002"] and TEST_SET as test_subjects, '
+            "and add the gallery and probes (docs/protocols.md)."
+        )
     if isinstance(protocol, Path) or str(protocol).lower().endswith(".toml"):
         return _read(Path(protocol).expanduser())
     check_choice("protocol", protocol, PROTOCOLS)

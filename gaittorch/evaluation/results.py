@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gaittorch.data import Skip, Store
+from gaittorch.data.outputs import check_outputs
 from gaittorch.data.records import counted, name_filter, natural_key, summarise_skips
 from gaittorch.evaluation.metrics import Trials
 from gaittorch.evaluation.protocols import Protocol
@@ -150,6 +151,7 @@ class Result(_Publishable):
         }
 
     def save(self, file: PathLike) -> None:
+        check_outputs(file, inputs=dict(self.options).values())
         write_json(file, self.to_dict())
 
     def __repr__(self) -> str:
@@ -266,16 +268,21 @@ class Comparison(list[Result], _Publishable):
         if not self:
             return "No results."
         title = [self[0].protocol.name, *[SYNTHETIC_NOTE] * self[0].synthetic, ""]
-        notes = dict.fromkeys(note for result in self for note in result.notes)
         skips = dict.fromkeys(skip for result in self for skip in result.skips)
-        return "\n".join([*title, *self.summary.lines(), *notes, *summarise_skips(skips)])
+        return "\n".join([*title, *self.summary.lines(), *self.notes, *summarise_skips(skips)])
 
     def save(self, file: PathLike) -> None:
+        check_outputs(file, inputs=[value for result in self for _, value in result.options])
         write_json(file, [result.to_dict() for result in self])
 
     @property
     def caution(self) -> str:
         return SYNTHETIC_NOTE * any(result.synthetic for result in self)
+
+    @property
+    def notes(self) -> list[str]:
+        """The notes of all the runs, each once."""
+        return [*dict.fromkeys(note for result in self for note in result.notes)]
 
     @property
     def labels(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Fitting, enrolling and scoring through the rounds of a protocol."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gaittorch.data import Walk
-from gaittorch.data.records import counted, spans_of
+from gaittorch.data.records import counted, spans_of, summarise_skips
 from gaittorch.data.tables import Table
 from gaittorch.evaluation.metrics import NO_RANK, RIVALS, Trials, true_ranks
 from gaittorch.evaluation.splits import Indices, Round, Splits
@@ -75,12 +76,13 @@ class Rounds:
         self._usable, self._table = row >= 0, features.table[row.clip(0)] if rows else None
         self._id = np.array(ids)
         self._content = _numbered([walk.digest or walk.id for walk in walks])
-        self._file = _numbered([walk.path for walk in walks])
+        self._clip = _numbered([(walk.recording, walk.view) for walk in walks])
+        self._in_a_round = np.zeros(len(walks), bool)
+        self._skips = features.skips
         self._names, self._person = np.unique(splits.subject, return_inverse=True)
         self._keep_scores, self._shares_a_video = keep_scores, False
         self._played: list[_Played] = []
         self._copies: set[str] = set()
-        self._thin: set[str] = set()
         self.notes: list[str] = []
 
     def play(self, method: Method, *, fit: bool = True) -> Trials:
@@ -97,20 +99,39 @@ class Rounds:
                 "Passes of one recording are on both sides, with the same clothes, light and "
                 "camera. That checks the pipeline, but overstates accuracy."
             )
-        if self._thin:
-            where = f" for {spans_of(self._thin)}" if spans_of(self._thin) else ""
-            self.notes.append(f"Not scored: a gallery{where} held fewer than two people.")
         if not any(played.trials.enrolled.any() for played in self._played):
-            raise DataError(
+            raise self._error(
                 f"{self._splits.protocol.name} finds nothing to score: it needs two or more people "
-                f"who each have a usable walk to enrol and another to probe. {' '.join(self.notes)}"
+                "who each have a usable recording to enrol and another to probe.",
+                *self._left_out(),
             )
+        self.notes += self._left_out()
         return Trials.joined([played.trials for played in self._played])
+
+    def _left_out(self) -> Iterator[str]:
+        """A count of the walks that took no part, for each reason. Skips explain the unusable."""
+        skipped = ~self._usable & np.isin(np.arange(len(self._id)), self._splits.needed)
+        by_reason = defaultdict(list)
+        for index in np.flatnonzero(~self._in_a_round & ~skipped).tolist():
+            if reason := self._splits.why_left_out(index):
+                by_reason[reason].append(index)
+        for reason, walks in by_reason.items():
+            views = spans_of(self._splits.view[walks].tolist())
+            where = f" (view {views})" if views else ""
+            yield (
+                f"Left out {counted(len(walks), 'sequence')}{where}, such as "
+                f"{self._id[walks[0]]}: {reason}."
+            )
+
+    def _error(self, *lines: str) -> DataError:
+        """With what was skipped, which is often the real cause."""
+        return DataError("\n".join([*lines, *self.notes, *summarise_skips(self._skips)]))
 
     def _fold(self, method: Any, train: Indices | None, test: Indices, fit: bool) -> list[_Played]:
         table, built_in = self._table, is_built_in(method)
         assert table is not None
         if train is not None:
+            self._in_a_round[train] = True
             method = self._fitted(method, table, self._learnable(train, test), self._clock)
         refit = fit and train is None
         if built_in and not refit and (known := test[self._usable[test]]).size:
@@ -153,13 +174,12 @@ class Rounds:
         return played
 
     def _playable(self, test: Indices) -> Iterator[Round]:
-        """The rounds that have something to score. Notes are taken of the rest."""
+        """The rounds that have something to score."""
         for round_ in self._splits.rounds(test):
             gallery, probes = self._learnable(round_.gallery, round_.probes), round_.probes
-            if len(np.unique(self._person[gallery])) < 2:
-                self._thin.add(round_.label)
-            elif len(probes):
-                self._shares_a_video |= bool(np.isin(self._file[probes], self._file[gallery]).any())
+            if len(probes) and len(np.unique(self._person[gallery])) >= 2:
+                self._in_a_round[round_.gallery] = self._in_a_round[probes] = True
+                self._shares_a_video |= bool(np.isin(self._clip[probes], self._clip[gallery]).any())
                 yield Round(round_.label, gallery, probes)
 
     def _learnable(self, walks: Indices, probes: Indices) -> Indices:
@@ -175,7 +195,7 @@ class Rounds:
 
     def _fitted(self, method: Method, table: Table, train: Indices, clock: Clock) -> Method:
         if len(np.unique(self._person[train])) < 2:
-            raise DataError("fewer than two of the training people have a usable walk.")
+            raise self._error("fewer than two of the training people have a usable walk.")
         with clock.stage("fit"):
             fitted = deepcopy(method)  # So that nothing learned in one round reaches the next.
             fit_on(fitted, table[train], self._people(train), self._device)
@@ -262,7 +282,7 @@ class Rounds:
             np.savez(stream, scores=table, people=everyone, **labels)
 
 
-def _numbered(names: list[str]) -> Indices:
+def _numbered(names: Sequence[Hashable]) -> Indices:
     """Equal names get equal numbers."""
-    numbers: dict[str, int] = {}
+    numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(name, len(numbers)) for name in names])

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gaittorch.data import Data, load
+from gaittorch.data import Data, Walk, load
+from gaittorch.data.outputs import check_outputs
 from gaittorch.data.records import Names, natural_key, spans_of
 from gaittorch.evaluation.diagnosis import versions
-from gaittorch.evaluation.embeddings import read_embeddings
+from gaittorch.evaluation.embeddings import Embeddings, read_embeddings
 from gaittorch.evaluation.protocols import PROTOCOLS, Protocol, find_protocol
 from gaittorch.evaluation.results import Comparison, Result
 from gaittorch.evaluation.rounds import Rounds
 from gaittorch.evaluation.splits import Splits
 from gaittorch.methods.catalogue import DEFAULT_METHOD, MethodLike, create, name_of
-from gaittorch.methods.contract import Embeddings
 from gaittorch.methods.extraction import extract_store
 from gaittorch.methods.saved import Model, check_no_settings
 from gaittorch.methods.settings import Settings, configured, settings_of
@@ -40,6 +40,7 @@ def evaluate(
     settings: Settings | None = None,
     model: Model | PathLike | None = None,
     embeddings: PathLike | None = None,
+    different_people: bool = False,
     scores: PathLike | None = None,
     subjects: Names = None,
     views: Names = None,
@@ -60,6 +61,8 @@ def evaluate(
         settings: Changes to the method's defaults. An unknown key is an error.
         model: In place of a method: one from ``train``, which is not fitted again.
         embeddings: In place of a method: a ``.npz`` file. Its one setting is ``metric``.
+        different_people: The model's training people only share their names with these, as
+            when two data sets both count from 001.
         scores: A ``.npz`` file to write every probe's score for every person to.
         subjects, views: Use only these, such as ``"001-074"`` and ``"090"``.
         layout: Of raw data. By default it is recognised from the paths.
@@ -69,6 +72,7 @@ def evaluate(
         cache: Reuse and keep packed frames and features in the user's cache.
     """
     rules, where = find_protocol(protocol), resolve_device(device)
+    check_outputs(scores, inputs=[data, protocol, model, embeddings])
     if sum(part is not None for part in (method, model, embeddings)) > 1:
         raise InputError("give only one of a method, a model and embeddings.")
     chosen: Any
@@ -97,7 +101,7 @@ def evaluate(
             )
             splits = Splits(rules, store.walks, seed, trains=method is not None)
             needed = store.take(splits.needed)
-        if model and (known := model.knows(needed.walks)):
+        if model and (known := model.knows(needed.walks, different_people=different_people)):
             _check_overlap(model, known, splits, store.walks)
         with clock.stage("extract"):
             if embeddings is None:
@@ -121,6 +125,7 @@ def evaluate(
         ("embeddings", embeddings),
     ]
     given += [("set", f"{key}={settings_of(chosen)[key]}") for key in settings or ()]
+    given += [("different-people", "")] if different_people else []
     given += [
         ("protocol", rules.name if rules in PROTOCOLS.values() else protocol),
         ("seed", str(seed)),
@@ -146,37 +151,54 @@ def _as_typed(value: object) -> str | None:
     return os.fspath(value) if isinstance(value, str | os.PathLike) else None
 
 
-def _check_overlap(model: Model, known: list[str], splits: Splits, walks: list[Any]) -> None:
+def _check_overlap(model: Model, known: list[str], splits: Splits, walks: list[Walk]) -> None:
+    """Refuse a model that has met the test people, unless it met them in this very gallery."""
     protocol = splits.protocol
+    way_out = "leave them out with --subjects. If they only share names, pass --different-people."
     if protocol.train_subjects or protocol.folds > 1:
         raise DataError(
             f"{protocol.name} tests on people who are new to the model, but it was trained on "
-            f"{spans_of(known)}. Train with --protocol {protocol.name}, or leave them out."
+            f"{spans_of(known)}. Train with --protocol {protocol.name}, or {way_out}"
         )
-    probes = {i for _, test in splits.folds for r in splits.rounds(test) for i in r.probes.tolist()}
-    if seen := [
-        walks[index].id for index in sorted(probes) if walks[index].digest in model.digests
-    ]:
+    enrolled, probes = set[int](), set[int]()
+    for _, test in splits.folds:
+        for round_ in splits.rounds(test):
+            enrolled.update(round_.gallery.tolist())
+            probes.update(round_.probes.tolist())
+    if seen := [walks[i].id for i in sorted(probes) if walks[i].digest in model.digests]:
         raise DataError(
             f"the model was trained on {len(seen):,} of the probes, such as {seen[0]}. "
             "Leave their people out with --subjects."
         )
+    # Any other walk of theirs may be a probe that was saved anew, or seen by another camera.
+    names = set(known)
+    gallery = {walks[i].digest for i in enrolled if walks[i].subject in names and walks[i].frames}
+    if not (gallery and (model.digests <= gallery or gallery <= model.digests)):
+        raise DataError(
+            f"the model was trained on {spans_of(known)}, and not on their walks in this gallery, "
+            f"so it may know the probes. Train on the gallery, or {way_out}"
+        )
     splits.notes.append(
-        f"The model was trained on other walks of {spans_of(known)}, which overstates its accuracy "
-        "on new people, and more so if they are passes of the same recordings."
+        f"The model was trained on the gallery walks of {spans_of(known)}, so these figures "
+        "overstate its accuracy on new people."
     )
 
 
 def compare(
     data: Data,
-    methods: Sequence[MethodLike],
+    methods: Sequence[MethodLike] = (),
     protocol: PathLike | Protocol = "holdout",
     *,
+    models: Sequence[Model | PathLike] = (),
+    embeddings: Sequence[PathLike] = (),
     settings: Settings | None = None,
     **options: Any,
 ) -> Comparison:
-    """:func:`evaluate` each method, for one table."""
-    return _each(data, [(method, settings) for method in methods], protocol, options)
+    """:func:`evaluate` each method, model and file of embeddings, for one table."""
+    runs: list[dict[str, Any]] = [{"method": method} for method in methods]
+    runs += [{"model": model} for model in models]
+    runs += [{"embeddings": file} for file in embeddings]
+    return _each(data, [run | {"settings": settings} for run in runs], protocol, options)
 
 
 def sweep(
@@ -195,22 +217,25 @@ def sweep(
     runs = [
         {**(settings or {}), **dict(zip(grid, v, strict=True))} for v in product(*grid.values())
     ]
-    return _each(data, [(method, run) for run in runs], protocol, options)
+    return _each(data, [{"method": method, "settings": run} for run in runs], protocol, options)
 
 
 def _each(
     data: Data,
-    runs: Sequence[tuple[MethodLike, Settings | None]],
+    runs: Sequence[dict[str, Any]],
     protocol: PathLike | Protocol,
     options: dict[str, Any],
 ) -> Comparison:
     find_protocol(protocol)
     for run in runs:  # A mistake in the last one should not wait for all the others.
-        create(*run)
-    store = load(data, **{key: options[key] for key in _LOADING if key in options})
+        if "method" in run:
+            create(**run)
+    if not any("model" in run for run in runs):  # A model prepares raw data in its own way.
+        with memory_budget(options.get("memory")):
+            data = load(data, **{key: options[key] for key in _LOADING if key in options})
     results = Comparison()
     with progress_bar("Evaluating", len(runs), "run") as bar:
-        for method, settings in runs:
-            results.append(evaluate(store, method, protocol, settings=settings, **options))
+        for run in runs:
+            results.append(evaluate(data, protocol=protocol, **run, **options))
             bar.update()
     return results

@@ -70,6 +70,7 @@ class Splits:
         if protocol.test_subjects and (both := set(self.subject[tested & trainers].tolist())):
             self.notes.append(f"Subjects {spans_of(both)} train, and so are not tested.")
         tested &= ~trainers
+        self._trainers, self._tested = trainers, tested
         self._check(tested, names)
         if protocol.across == "view":
             self._check_ranges(tested)
@@ -110,14 +111,31 @@ class Splits:
                         label, gallery, asked[self.label[asked] != label] if crossing else asked
                     )
 
+    def why_left_out(self, index: int) -> str | None:
+        """The reason that a walk is in no round, unless it is there for training."""
+        protocol = self.protocol
+        if self._trainers[index]:
+            return None
+        if not self._tested[index]:
+            return "their people neither train nor are tested"
+        if self.probe_set[index] == "" and not self._enrollable[index]:
+            if protocol.open_set and _matching([self._walks[index].walk], protocol.gallery)[0]:
+                return "their people are kept out of the gallery, to play strangers"
+            return "they match neither the gallery's patterns nor a probe set's"
+        if protocol.division != "walks":
+            return "their view does not have two people, one of them recorded twice"
+        if self._enrollable[index]:
+            return "they meet no probes, or no second person is enrolled with them"
+        return "no gallery of two or more people is there for them to meet"
+
     def _each_left_out(self, view: str, own: Indices) -> Iterator[Round]:
-        """Another camera's record of the probe is left out with it; another pass is not."""
-        walks = [self._walks[index] for index in own]
-        recording = np.unique([digest(walk.recording) for walk in walks], return_inverse=True)[1]
-        path = np.unique([walk.path for walk in walks], return_inverse=True)[1]
-        for place, probe in enumerate(own):
-            simultaneous = (recording == recording[place]) & (path != path[place])
-            yield Round(view, own[~simultaneous & (own != probe)], own[place : place + 1])
+        """A recording is left out whole, with its other passes and its other cameras."""
+        recordings = defaultdict(list)
+        for index in own.tolist():
+            recordings[self._walks[index].recording].append(index)
+        if len(recordings) > len(set(self.subject[own].tolist())):
+            for probes in recordings.values():
+                yield Round(view, np.setdiff1d(own, probes), np.array(probes))
 
     def _holdout_gallery(self, own: Indices) -> Indices:
         """A seeded share of each person's recordings, the same in every view that has them."""

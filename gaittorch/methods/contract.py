@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -88,16 +88,6 @@ class Embedded(ClassifierMethod):
 
     def classifier(self) -> Any:
         return self._method.classifier()
-
-
-@dataclass
-class Embeddings(ClassifierMethod):
-    """Features made elsewhere, matched by the nearest neighbour."""
-
-    metric: Literal["euclidean", "cosine"] = "euclidean"
-
-    def classifier(self) -> Any:
-        return NearestNeighbour(metric=self.metric)
 
 
 class FeatureFunction(ClassifierMethod):

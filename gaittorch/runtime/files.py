@@ -44,22 +44,6 @@ class Scratch:
         self.path.mkdir(mode=0o700)
 
 
-def check_output(path: Path | None, *inputs: Path | None) -> None:
-    """Refuse an output file that could not or should not be written, before the work starts."""
-    if path is None:
-        return
-    if path.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder.")
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {path.parent}.")
-    for source in filter(None, inputs):
-        inside = path.resolve().parent == source.resolve() and path.exists()
-        if path.resolve() == source.resolve() or (
-            inside and (path.name == STORE_INDEX or path.suffix == ".safetensors")
-        ):
-            raise InputError(f"cannot write {path}: it is one of the inputs.")
-
-
 def cache_root() -> Path:
     return Path(os.environ.get("GAITTORCH_CACHE") or user_cache_path("gaittorch"))
 

@@ -33,7 +33,7 @@ def check_export(folder: PathLike, figures: str = "pdf") -> None:
 def write_export(subject: "Result | Comparison", folder: PathLike, figures: str) -> None:
     check_export(folder, figures)
     if isinstance(subject, list):
-        contents = _files([subject.summary], comparison_charts(subject), figures, subject.caution)
+        contents = _files([subject.summary], comparison_charts(subject), figures, subject)
         for number, result in enumerate(subject, 1):
             contents |= {f"run-{number}-{k}": v for k, v in _files_of(result, figures).items()}
     else:
@@ -43,11 +43,14 @@ def write_export(subject: "Result | Comparison", folder: PathLike, figures: str)
 
 def _files_of(result: "Result", figures: str) -> dict[str, bytes]:
     charts = view_charts(result) + score_charts(result)
-    return _files(result.tables + result.view_pairs, charts, figures, result.caution)
+    return _files(result.tables + result.view_pairs, charts, figures, result)
 
 
-def _files(tables: list[Table], charts: list[Chart], figures: str, note: str) -> dict[str, bytes]:
-    contents = {f"{chart.name}.{figures}": chart.render(figures, note) for chart in charts}
+def _files(
+    tables: list[Table], charts: list[Chart], figures: str, subject: "Result | Comparison"
+) -> dict[str, bytes]:
+    contents = {f"{c.name}.{figures}": c.render(figures, subject.caution) for c in charts}
+    note = " ".join(filter(None, [subject.caution, *subject.notes]))
     for table in tables:
         # Without the mark, Excel reads UTF-8 as the local code page.
         contents[f"{table.name}.csv"] = table.csv(note).encode("utf-8-sig")

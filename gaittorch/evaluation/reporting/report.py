@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 from torch import Tensor
 
+from gaittorch.data.outputs import check_outputs
 from gaittorch.data.records import counted, summarise_skips
 from gaittorch.evaluation.reporting import charts
 from gaittorch.evaluation.reporting.escaping import for_shell
 from gaittorch.evaluation.reporting.mistakes import worst_mistakes
 from gaittorch.evaluation.reporting.reproduction import commands
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.files import PathLike, check_output, replacing
+from gaittorch.runtime.files import PathLike, replacing
 from gaittorch.runtime.text import visible
 
 if TYPE_CHECKING:
@@ -28,9 +29,9 @@ _LARGEST_PICTURE = (176, 256)
 
 def check_report(file: PathLike) -> None:
     """Refuse a name that a report should not take, before the work starts."""
-    check_output(Path(file))
     if Path(file).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, so its name ends in .html, unlike {file}.")
+    check_outputs(file)
 
 
 def write_report(subject: "Result | Comparison", file: PathLike, command: str | None) -> None:

@@ -23,7 +23,7 @@ def commands(results: Sequence["Result"]) -> tuple[str, list[str]]:
         (data, *selection), missing = _data(result.store)
         words = ["gaittorch", "evaluate", data]
         for option, value in result.options:
-            words += [f"--{option}", value or option.upper()]
+            words += [f"--{option}"] if value == "" else [f"--{option}", value or option.upper()]
             if value is None:
                 missing.append(f"The {option} was made in Python, so the command cannot name it.")
         lines.append(shlex.join([*words, *selection]))

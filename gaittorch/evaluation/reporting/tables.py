@@ -2,6 +2,7 @@
 
 import csv
 import io
+import textwrap
 from dataclasses import dataclass
 
 from gaittorch.evaluation.reporting.escaping import for_latex, for_spreadsheet
@@ -57,8 +58,10 @@ class Table:
             f"% {for_latex(self.title)}",
             rf"\begin{{tabular}}{{l{'r' * (columns - 1)}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-            *[rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {for_latex(note)}}} \\"]
-            * bool(note),
+            *(
+                rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {for_latex(line)}}} \\"
+                for line in textwrap.wrap(note, 90, break_on_hyphens=False)
+            ),
             r"\end{tabular}",
         ]
         return "\n".join(lines) + "\n"
