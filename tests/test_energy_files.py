@@ -23,7 +23,9 @@ def energy_image(person, view=90):
 
 def write_images(root, name, takes=(1, 2), views=(90,)):
     for person, take, view in product((1, 2), takes, views):
-        file = root / name.format(person=person, take=take, view=view)
+        file = root / name.format(
+            person=person, name=["ann", "bob"][person - 1], take=take, view=view
+        )
         file.parent.mkdir(parents=True, exist_ok=True)
         energy_image(person, view).save(file)
     return root
@@ -38,6 +40,7 @@ def write_images(root, name, takes=(1, 2), views=(90,)):
         ("p{person}/{take}.png", "p1/1"),
         ("p{person}/{take}.jpg", "p1/1"),
         ("p{person}_{take}.png", "p1/1"),
+        ("{name}{take}.png", "ann/1"),
         ("p{person}/walk{take}/mean.png", "p1/walk1"),
         ("p{person}/walk{take}/side.png", "p1/walk-01/side"),
     ],
@@ -56,6 +59,22 @@ def test_images_named_by_their_view_are_not_frames(views, tmp_path):
     listing = discover(write_images(tmp_path, "00{person}/nm-0{take}/{view:03}.png", views=views))
     assert listing.energy
     assert [record.view for record in listing.records] == [f"{view:03}" for view in views] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "view"), [("p{person}/{take}.png", 10), ("p{person}/gei_{take}.png", 0)]
+)
+def test_a_few_frontal_images_are_not_frames(name, view, tmp_path):
+    listing = discover(write_images(tmp_path, name, takes=range(6), views=[view]))
+    assert (listing.energy, len(listing.records)) == (True, 12)
+
+
+def test_the_mean_of_poor_masks_stays_among_the_rest(tmp_path):
+    write_images(tmp_path, "p{person}/{take}.png", takes=range(6))
+    poor = np.array(energy_image(3))
+    poor[8:36] //= 2  # A shirt of the background's colour was found in half of the frames.
+    write_frames(tmp_path / "p3", [poor] * 6)
+    assert len(discover(tmp_path).records) == 18
 
 
 def test_a_manifest_gives_the_same_as_the_publishers_tree(tmp_path):

@@ -18,9 +18,11 @@ from gaittorch.data.sources import Source, in_reading_order
 from gaittorch.runtime.errors import DataError
 
 _SAMPLED_FOLDERS, _SAMPLED_IMAGES = 7, 4
+_GAIT_CYCLE_FRAMES = 20
+_SMOOTH = {Look.ENERGY, Look.FRONTAL, Look.SOFT}
 _ENERGY_WORD = re.compile(r"(?<![a-z])(geis?|energy)(?![a-z])", re.IGNORECASE)
 _CASIA_B_NAME = re.compile(r"([^-_]+)[-_]((?:nm|bg|cl)[-_]?\d\d)[-_](\d{3})", re.IGNORECASE)
-_PERSON_AND_WALK = re.compile(r"([^-_ ]+)[-_ ]+(.+)")
+_PERSON_AND_WALK = re.compile(r"([^-_ ]+)[-_ ]+(.+)|(\D+)(\d+)")
 _NOT_ENERGY = "holds frames or video, and the rest of the data is energy images"
 
 
@@ -35,22 +37,23 @@ def holds_energy_images(tree: Tree) -> bool:
     folders = folders[:_SAMPLED_FOLDERS] if sequential else _spread(folders, _SAMPLED_FOLDERS)
 
     samples: list[Place] = []
-    could_be_frames: dict[str, bool] = {}
+    enough: dict[str, set[Look]] = {}
     for folder in folders:
         images = tree.images(folder)
         chosen = _spread(sorted(images), _SAMPLED_IMAGES)
         samples += [images[path] for path in chosen]
-        like_frames = _named_like_frames(list(images)) and not _ENERGY_WORD.search(
-            f"{tree.root.name}/{folder}"
-        )
-        could_be_frames |= dict.fromkeys(chosen, like_frames)
+        enough |= dict.fromkeys(chosen, _convincing_looks(tree.root, list(images)))
     looks = dict(_looks(tree.root, samples))
-    plain = sum(look == Look.ENERGY for look in looks.values())
-    soft = [path for path, look in looks.items() if look == Look.SOFT]
-    # A few plain ones vouch for the frontal views among them.
-    if 4 * plain < len(looks):
-        soft = [path for path in soft if not could_be_frames[path]]
-    return 2 * (plain + len(soft)) > len(looks)
+    if 4 * sum(look == Look.ENERGY for look in looks.values()) >= len(looks):
+        enough = dict.fromkeys(looks, _SMOOTH)  # A few plain ones vouch for the rest.
+    return 2 * sum(look in enough[path] for path, look in looks.items()) > len(looks)
+
+
+def _convincing_looks(root: Path, paths: list[str]) -> set[Look]:
+    """The more that a folder's names suggest frames, the plainer its pixels must be."""
+    if not _named_like_frames(paths) or _ENERGY_WORD.search(f"{root.name}/{paths[0]}"):
+        return _SMOOTH
+    return {Look.ENERGY} if len(paths) >= _GAIT_CYCLE_FRAMES else {Look.ENERGY, Look.FRONTAL}
 
 
 def list_energy_images(tree: Tree, *, trusted: bool) -> None:
@@ -89,7 +92,7 @@ def as_folders(paths: dict[str, str]) -> dict[str, str]:
 
     if len(folders) == 1:  # Such as alice_1.png beside bob_1.png.
         matches = {path: _PERSON_AND_WALK.fullmatch(name) for path, name in names.items()}
-        split = {path: match.groups() for path, match in matches.items() if match}
+        split = {path: [*filter(None, m.groups())] for path, m in matches.items() if m}
         people = {person for person, _ in split.values()}
         is_casia_a = people <= {"00", "45", "90"}
         are_walks = is_casia_a or any(map(names_a_walk, people))

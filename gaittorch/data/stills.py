@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from gaittorch.data.appearance import are_energy_images, is_whole_scene
-from gaittorch.data.body_parts import labelled_body, merge_parts
+from gaittorch.data.body_parts import MAX_LABELS, labelled_body, merge_parts
 from gaittorch.data.chunks import Chunk
 from gaittorch.data.images import foreground
 from gaittorch.data.limits import MIN_FRAMES
@@ -74,9 +74,10 @@ def prepare_stills(record: Record, source: Source, how: Preparation) -> Prepared
 def _planes(chunk: Chunk, how: Preparation, as_they_are: bool) -> Planes:
     numbers, images, size, corners = chunk
     sample = images[len(images) // 8 :: max(len(images) // 3, 1)]
-    has_greys = ((sample > sample.min()) & (sample < sample.max())).any()
-    energy = has_greys and are_energy_images(sample)
-    if has_greys and labelled_body(np.concatenate(sample)) is not None:
+    greys = sample[(sample > sample.min()) & (sample < sample.max())]
+    energy = greys.size > 0 and are_energy_images(sample)
+    has_few_greys = 0 < np.unique(greys[: 8 * MAX_LABELS]).size <= MAX_LABELS
+    if has_few_greys and labelled_body(np.concatenate(sample)) is not None:
         images = merge_parts(images)
     found = foreground(images, soft=how.soft, share=images[0].size / (size[0] * size[1]))
     masks = torch.from_numpy(found.masks)
