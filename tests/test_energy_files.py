@@ -87,6 +87,12 @@ def test_a_manifest_gives_the_same_as_the_publishers_tree(tmp_path):
     assert [walk.digest for walk in store.walks] == [walk.digest for walk in expected.walks]
 
 
+def test_a_preview_says_that_it_needs_frames(tmp_path):
+    root = write_images(tmp_path / "data", "p{person}/{take}.png")
+    with pytest.raises(GaitError, match="only energy images"):
+        gaittorch.preview(root, tmp_path / "stages.png", workers=1)
+
+
 def test_among_walks_of_frames_they_are_named_and_left_out(tmp_path):
     write_images(write_lab(tmp_path), "alice/means{person}/{take}.png", takes=range(6))
     energy_image(1).save(tmp_path / "bob/walk1/000_gei.png")

@@ -133,8 +133,9 @@ def foreground(images: NDArray[Any], *, soft: bool = False, share: float = 1) ->
         .astype(images.dtype)
     )
     masks = (pixels <= middle if inverted else pixels > middle).reshape(images.shape)
-    noise = labels[:, 0] & (((rim > middle) != inverted).mean(1) > 0.4)
-    masks[noise | (span[:, 0] == 0)] = False
+    if labels.any():
+        masks[labels[:, 0] & (((rim > middle) != inverted).mean(1) > 0.4)] = False
+    masks[span[:, 0] == 0] = False
 
     sample = pixels[:, :: pixels.shape[1] // 128 | 1]
     midtones = (abs(sample - (low + span / 2)) < 0.35 * span).mean(1) * share

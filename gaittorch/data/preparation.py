@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gaittorch.data.records import Record, Skip, Walk
 from gaittorch.data.segmentation import ESTIMATE, NEIGHBOURS
-from gaittorch.ops import Geometry, align, pack_masks
+from gaittorch.ops import Geometry, align
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import digest
 
@@ -123,9 +123,17 @@ def finished(record: Record, planes: Planes, how: Preparation, part: int = 0) ->
     for name in planes.keys() & {"masks", "soft", "grey"}:
         plane = torch.from_numpy(planes[name])
         planes[name] = (plane.flip(2) if mirrored else plane)[..., : how.size[1]].numpy()
-    masks = planes["masks"] = pack_masks(torch.from_numpy(planes["masks"])).bits.numpy()
+    masks = planes["masks"] = _packed(planes["masks"])
     facts = {"frames": len(masks), "mirrored": mirrored, "digest": digest(masks.tobytes())}
     return Prepared(Walk(**vars(record), **facts, part=part, start_s=start_s), planes, [])  # type: ignore[arg-type]
+
+
+def _packed(masks: NDArray[np.bool]) -> NDArray[np.uint8]:
+    """The bits of ``ops.pack_masks``. Packing all rows as one takes a third of the time."""
+    count, height, width = masks.shape
+    padded = np.zeros((count, height, width + -width % 8), bool)
+    padded[..., :width] = masks
+    return np.packbits(padded, bitorder="little").reshape(count, height, -1)
 
 
 def _walks_rightward(geometry: NDArray[np.float32]) -> bool:

@@ -76,6 +76,7 @@ def _planes(chunk: Chunk, how: Preparation, as_they_are: bool) -> Planes:
     sample = images[len(images) // 8 :: max(len(images) // 3, 1)]
     greys = sample[(sample > sample.min()) & (sample < sample.max())]
     energy = greys.size > 0 and are_energy_images(sample)
+    # Soft edges show more greys than there can be labels within their first few rows.
     has_few_greys = 0 < np.unique(greys[: 8 * MAX_LABELS]).size <= MAX_LABELS
     if has_few_greys and labelled_body(np.concatenate(sample)) is not None:
         images = merge_parts(images)

@@ -67,6 +67,8 @@ def preview(data: Data, file: PathLike, **options: Any) -> None:
         store = load(data, **options).usable()
         record: Record = store.walks[0]
         verdict = " (SYNTHETIC data)" * store.synthetic
+        if store.preparation.energy:
+            raise InputError(f"{store.source} has only energy images, and a preview draws frames.")
         _draw_walk(axes, next(store.take([0]).batches()))
     except NothingUsable as error:
         record = error.walks[0]
