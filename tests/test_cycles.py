@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from gaittorch import ops
 from gaittorch.data import Walker
+from gaittorch.ops.cycles import usual_intervals
 
 
 def filmed(person, frames=80, fps=25, **options):
@@ -18,6 +21,52 @@ def test_the_period_is_found_from_every_view(view, device):
     period = ops.gait_period(ops.pack_masks(frames), torch.tensor([w[2] for w in walks]), times)
     expected = [Walker.sample(who).period(speed) for who, speed, *_ in walks]
     assert period.tolist() == pytest.approx(expected, rel=0.04)
+
+
+def period_of(frames, times):
+    return float(ops.gait_period(frames, [len(frames)], times))
+
+
+@pytest.mark.parametrize("view", [0, 18, 36, 54, 90, 126, 162])
+def test_the_period_follows_the_clock(view):
+    frames, times = filmed(1, 70, view=view)
+    for stride in 0.65, 0.8, 1.3, 1.67, 1.96, 2.3:
+        stretched = times * stride / Walker.sample(1).period()
+        assert period_of(frames, stretched) == pytest.approx(stride, rel=0.05)
+
+
+@pytest.mark.parametrize("view", [18, 54, 90])
+def test_slow_short_steps_are_not_taken_for_strides(view):
+    frames, times = filmed(2, 120, view=view, speed=0.3)
+    assert period_of(frames, times) == pytest.approx(Walker.sample(2).period(0.3), rel=0.05)
+
+
+@pytest.mark.parametrize(("fps", "count", "stride"), [(6.25, 128, 0.9), (120, 520, 2.1)])
+def test_the_period_is_found_at_any_frame_rate(fps, count, stride):
+    masks = replace(Walker.sample(3), stride_s=stride).render(frames=count, fps=fps)
+    assert period_of(ops.align(masks), torch.arange(count) / fps) == pytest.approx(stride, rel=0.03)
+
+
+@pytest.mark.parametrize("view", [0, 55, 85])
+@pytest.mark.parametrize("person", [1, 2, 3])
+def test_about_one_cycle_has_a_period_and_half_a_step_has_none(person, view):
+    frames, times = filmed(person, 32, view=view)
+    stride = Walker.sample(person).period()
+    for share in 0.9, 1.0:
+        count = round(25 * share * stride)
+        period = ops.gait_period(frames[:count], [count], times[:count])
+        assert float(period) == pytest.approx(stride, rel=0.15)
+        assert ops.gait_cycles(period, [count], times[:count]).max() == 0
+    count = round(25 * stride / 4)
+    for slowdown in 1, 1.9:
+        assert ops.gait_period(frames[:count], [count], slowdown * times[:count]).isnan()
+
+
+def test_the_usual_interval_is_each_sequences_own_median():
+    walks = [torch.rand(count).cumsum(0) for count in (7, 0, 1, 2, 30, 0)]
+    usual = usual_intervals(torch.cat(walks), torch.tensor([len(walk) for walk in walks]))
+    expected = [float(walk.diff().median()) if len(walk) > 1 else torch.inf for walk in walks]
+    assert usual.tolist() == expected
 
 
 def test_missing_frames_do_not_shorten_the_period():

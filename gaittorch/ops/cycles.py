@@ -7,27 +7,33 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, windows
+from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, starts, windows
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.host import small_products
 from gaittorch.runtime.threads import tiled
 
-LONGEST_STRIDE_S = 2.4
-_OCTAVES = 2  # The shortest stride is a quarter of the longest.
-_PER_OCTAVE = 20
-_USUAL_STRIDE_S, _USUAL_SPREAD = 1.1, 0.5
-_STRIDE_WEIGHT = 0.8
-_WINDOW = 128
+# Candidate strides fall by equal ratios, from the longest to just under the shortest.
+LONGEST_STRIDE_S, _SHORTEST_STRIDE_S = 3.0, 0.6
+_PER_OCTAVE, _CANDIDATES = 20, 49
+# A measured stride may overshoot a walk that was cut to one cycle.
+_MIN_SHARE_OF_STRIDE = 0.75
+# How far the legs spread from the front and from the side, as a share of the height.
+_FRONT_SPREAD, _SIDE_SPREAD = 0.07, 0.12
+# Weights at the stride's rate, beside 1 at the step's: of the sway from the front, and of all
+# that tells one step from the other from the side.
+_SWAY_WEIGHT, _SIDE_WEIGHT = 3.0, 0.35
+_WINDOW, _WINDOW_FPS = 128, 25
 _ROWS, _COLUMNS = 6, 11
 
 
 def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     """Measure the time of one stride (two steps) in each sequence.
 
-    From the side, the legs' outline repeats with every step; from the front, it shifts between
-    left and right with every stride. Each candidate is scored by the strength of both. A mild
-    preference for usual strides settles the factor of two that can remain. The spectrum is taken
-    at the frames' own times, so gaps and uneven rates do no harm.
+    Each candidate is scored by the power of the lower legs at its stride and step rates. From
+    the side both steps look alike, so the strongest rhythm is the step; from the front it is the
+    sway between left and right, which is the stride. How far the legs spread tells which view it
+    is, and no duration is preferred. The spectrum is taken at the frames' own times, so gaps and
+    uneven rates do no harm.
 
     Args:
         frames: Aligned silhouettes of all sequences, end to end, shape (sum(lengths), H, W).
@@ -35,31 +41,48 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
         times: Seconds at each frame, rising within a sequence, shape (sum(lengths),).
 
     Returns:
-        Seconds, from 0.6 to 2.4, shape (N,). NaN where the legs do not move, or where the
-        sequence is shorter than its stride.
+        Seconds, from about 0.6 to 2.9, shape (N,). NaN where the legs do not move, or where the
+        sequence lasts less than 0.6 s or three quarters of its stride.
     """
     check_images(frames, "frames")
     lengths = check_lengths(lengths, frames.shape[0], frames.device)
     times = elapsed(times, lengths, frames.shape[0])
-    steps = torch.arange((_OCTAVES + 1) * _PER_OCTAVE + 1, device=frames.device)
+    intervals, durations = usual_intervals(times, lengths), _durations(times, lengths)
+    steps = torch.arange(_CANDIDATES + _PER_OCTAVE, device=frames.device)
     hertz = 2 ** (steps / _PER_OCTAVE) / LONGEST_STRIDE_S
-    amplitude = _leg_power(frames, lengths, times, hertz).sqrt()
-    evidence = _STRIDE_WEIGHT * amplitude[:, :-_PER_OCTAVE] + amplitude[:, _PER_OCTAVE:]
-    unusual = torch.log(hertz[:-_PER_OCTAVE] * _USUAL_STRIDE_S) / _USUAL_SPREAD
-    best = (evidence * torch.exp(-(unusual**2) / 2)).argmax(1, keepdim=True)
 
-    # The peak is refined without the preference, which would pull it toward the usual stride.
-    best = best.clamp(1, evidence.shape[1] - 2)
-    before, peak, after = (evidence.gather(1, best + shift)[:, 0] for shift in (-1, 0, 1))
-    offset = (after - before) / (2 * (2 * peak - before - after)).clamp(min=1e-12)
-    period = LONGEST_STRIDE_S / 2 ** ((best[:, 0] + offset.clamp(-1, 1)) / _PER_OCTAVE)
-    return period.where((peak > 0) & (period <= _durations(times, lengths)), math.nan)
+    cells = _leg_cells(frames)
+    power = _leg_power(cells, lengths, times, intervals, hertz)
+    # Above half the frame rate there are only aliases of slower rhythms.
+    power = power.where(hertz * intervals[:, None, None] <= 0.5, 0)
+    spread = _leg_spread(segment_sum(cells, lengths)) * frames.shape[2] / frames.shape[1]
+    evidence = _evidence(power, spread, strides=durations[:, None] * hertz[:_CANDIDATES])
+
+    period = LONGEST_STRIDE_S / 2 ** (_highest_peak(evidence) / _PER_OCTAVE)
+    needed = (_MIN_SHARE_OF_STRIDE * period).clamp(min=_SHORTEST_STRIDE_S - 1e-3)
+    return period.where(durations >= needed, math.nan)
+
+
+def usual_intervals(times: Tensor, lengths: Tensor) -> Tensor:
+    """The median time from one frame to the next in each sequence. With no two frames, infinite.
+
+    >>> usual_intervals(torch.tensor([0.0, 0.5, 1.0, 4.0, 0.0]), torch.tensor([4, 1]))
+    tensor([0.5000,    inf])
+    """
+    owner = owners(lengths, len(times))
+    intervals = (times.roll(-1) - times).where(owner.roll(-1) == owner, math.inf)
+    intervals[-1:] = math.inf
+    intervals, order = intervals.sort()
+    ranked = F.pad(intervals[owner[order].argsort(stable=True)], (0, 1))
+    middle = starts(lengths) + (lengths - 2).clamp(min=0) // 2
+    return ranked[middle].where(lengths > 1, math.inf)
 
 
 def gait_cycles(period: Tensor, lengths: Tensor, times: Tensor) -> Tensor:
     """Number the whole gait cycles of each sequence.
 
-    As many as fit are taken from the middle, since a walk's ends are its poorest frames.
+    As many as fit are taken from the middle, since a walk's ends are its poorest frames. A
+    sequence of at least three quarters of a stride counts as one cycle.
 
     Args:
         period: Seconds of a stride, from :func:`gait_period`, shape (N,).
@@ -75,7 +98,8 @@ def gait_cycles(period: Tensor, lengths: Tensor, times: Tensor) -> Tensor:
     total = times.shape[0]
     lengths = check_lengths(lengths, total, times.device)
     times, owner = elapsed(times, lengths, total), owners(lengths, total)
-    count = (_durations(times, lengths) / period + 1e-3).floor()
+    strides = _durations(times, lengths) / period
+    count = (strides + 1e-3).floor().clamp(min=1).where(strides >= _MIN_SHARE_OF_STRIDE - 1e-3, 0)
     margin = (_last(times, lengths) - count * period) / 2
     cycle = ((times - margin[owner]) / period[owner]).floor()
     return cycle.where((cycle >= 0) & (cycle < count[owner]), -1).long()
@@ -112,24 +136,79 @@ def _durations(times: Tensor, lengths: Tensor) -> Tensor:
     return _last(times, lengths) * lengths / (lengths - 1).clamp(min=1)
 
 
-def _leg_power(frames: Frames, lengths: Tensor, times: Tensor, hertz: Tensor) -> Tensor:
-    """Power at each frequency, summed over cells on the lower legs and over windows of time."""
+def _evidence(power: Tensor, spread: Tensor, strides: Tensor) -> Tensor:
+    """Score each candidate, of which a walk would hold this many ``strides``."""
+    stride_even, stride_odd = power[..., :_CANDIDATES].unbind(1)
+    step_even, step_odd = power[..., _PER_OCTAVE:].unbind(1)
+    from_side = _SIDE_WEIGHT * (stride_even + stride_odd) + step_even + step_odd
+    from_front = stride_even + _SWAY_WEIGHT * stride_odd + step_even
+    # From the front the legs change so little that a slow drift, as the walker nears, can pass
+    # for a stride or two. A rhythm counts in full once it is seen three times.
+    from_front = from_front * (strides / 3).clamp(0.5, 1)
+    sideways = ((spread - _FRONT_SPREAD) / (_SIDE_SPREAD - _FRONT_SPREAD)).clamp(0, 1)
+    # The two rates of a stride that outlasts the walk overlap, and would count one peak twice.
+    return from_front.lerp(from_side, sideways[:, None]) * strides.clamp(max=1)
+
+
+def _highest_peak(evidence: Tensor) -> Tensor:
+    """The column of each row's highest peak, refined by a parabola. NaN for a row with none."""
+    before, middle, after = evidence[:, :-2], evidence[:, 1:-1], evidence[:, 2:]
+    height, best = middle.where((middle > before) & (middle >= after), 0).max(1, keepdim=True)
+    offsets = (after - before) / (2 * (2 * middle - before - after))
+    return (1 + best + offsets.gather(1, best)).where(height > 0, math.nan)[:, 0]
+
+
+def _leg_cells(frames: Frames) -> Tensor:
+    """The foreground in a grid of cells on the lower legs, shape (F, rows, columns)."""
     total, height, width = frames.shape
     device = frames.device
     leg_rows = (torch.linspace(0.66, 0.97, _ROWS, device=device) * height).long()
-    cell = torch.arange(width, device=device) * _COLUMNS // width
+    cell = (2 * torch.arange(width, device=device) + 1) * _COLUMNS // (2 * width)
     pool = (cell[:, None] == torch.arange(_COLUMNS, device=device)).float()
 
-    def leg_cells(tile: slice) -> Tensor:
-        legs = levels(frames[tile, leg_rows]).float()
-        return small_products(legs, pool).flatten(1)
+    def cells_of(tile: slice) -> Tensor:
+        return small_products(levels(frames[tile, leg_rows]).float(), pool)
 
-    cells = tiled(leg_cells, total, 8 * _ROWS * width, device)
-    rows, inside, counts = windows(lengths, _WINDOW, total)
+    return tiled(cells_of, total, 8 * _ROWS * width, device)
+
+
+def _leg_spread(cells: Tensor) -> Tensor:
+    """The standard deviation of the shins and feet across the image, as a share of its width."""
+    mass = cells[:, _ROWS // 2 :].sum(1)
+    mass = mass / mass.sum(1, keepdim=True).clamp(min=1e-12)
+    across = torch.arange(_COLUMNS, device=cells.device) / _COLUMNS
+    centre = (mass * across).sum(1, keepdim=True)
+    return (mass * (across - centre) ** 2).sum(1).sqrt()
+
+
+def _timed_windows(lengths: Tensor, intervals: Tensor, total: int) -> tuple[Tensor, Tensor, Tensor]:
+    """As :func:`windows`, but frames are skipped or doubled so that a window lasts about 5 s.
+
+    A shorter one would blur slow strides, and a longer one has peaks that fall between candidates.
+    """
+    hop = 2 ** (-torch.log2(intervals * _WINDOW_FPS)).round().clamp(-1, 8)
+    taken = (lengths / hop).ceil().long()
+    places, inside, counts = windows(taken, _WINDOW, 2 * total)
+    owner = owners(counts, len(places))[:, None]
+    rows = starts(lengths)[owner] + ((places - starts(taken)[owner]) * hop[owner]).floor().long()
+    return rows.clamp(min=0), inside, counts
+
+
+def _leg_power(
+    cells: Tensor, lengths: Tensor, times: Tensor, intervals: Tensor, hertz: Tensor
+) -> Tensor:
+    """The spectra of the cells' even (left-right symmetric) and odd parts, shape (N, 2, hertz)."""
+    device = cells.device
+    rows, inside, counts = _timed_windows(lengths, intervals, len(cells))
+    middle = _COLUMNS // 2
+    left, right = cells[..., :middle], cells[..., middle + 1 :].flip(2)
+    # The middle column is its own mirror image, and is scaled so that it too counts twice.
+    parts = left - right, left + right, math.sqrt(2) * cells[..., middle]
+    channels, odd_count = torch.cat([part.flatten(1) for part in parts], 1), _ROWS * middle
 
     def power_of(tile: slice) -> Tensor:
         weight = inside[tile, :, None].float()
-        signal = F.embedding(rows[tile], cells).mul_(weight)
+        signal = F.embedding(rows[tile], channels).mul_(weight)
         mean = signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
         signal = signal.addcmul(mean, weight, value=-1)
         moments = times[rows[tile]]
@@ -139,10 +218,11 @@ def _leg_power(frames: Frames, lengths: Tensor, times: Tensor, hertz: Tensor) ->
             distinct, places = moments.unique(return_inverse=True)
             waves = _waves(distinct, hertz).index_select(0, places.flatten())
             waves = waves.unflatten(0, places.shape)
-        # In halves, each product is small enough for the quick route.
-        halves = waves.movedim(1, 3).tensor_split(2, 2)
-        sums = torch.cat([small_products(half, signal[:, None]) for half in halves], 2)
-        return sums.square().sum(3).sum(1)
+        # In bands of frequency, each product is small enough for the quick route.
+        bands = waves.movedim(1, 3).tensor_split(3, 2)
+        sums = torch.cat([small_products(band, signal[:, None]) for band in bands], 2)
+        power = sums.square().sum(1)
+        return torch.stack([power[..., odd_count:].sum(2), power[..., :odd_count].sum(2)], 1)
 
     power = tiled(power_of, len(rows), 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device)
     return segment_sum(power, counts)
