@@ -1,5 +1,5 @@
 // Sequential minimal optimisation of the SVM of each pair of classes, from beta = 0 to its bias.
-// The definition and the terms are in gaittorch/models/pair_solver.py.
+// The definition and the terms are in gaittorch/models/pair_steps.py.
 //
 // A team of up to 32 lanes solves one pair. The state stays in shared memory, and the two rows of
 // the kernel matrix that a step needs come through the cache. The teams of a warp step together

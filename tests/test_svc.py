@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import svm
+from sklearn import datasets, svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -137,7 +137,67 @@ def test_it_works_in_a_pipeline_and_a_grid_search():
     )
 
 
-def test_a_hopeless_problem_stops_with_a_warning():
+def overlapping(classes):
+    random = np.random.default_rng(0)
+    y = random.integers(classes, size=120)
+    return random.normal(size=(120, 2)) + 0.4 * y[:, None], y
+
+
+def duality_gap(model, X, y):
+    """How far a linear model of two classes can be from the optimum, as a share of its cost."""
+    origin = model.decision_function(np.zeros_like(X[:1]))
+    weights = model.decision_function(np.eye(X.shape[1])) - origin
+    signs = 2 * y - 1
+    losses = np.maximum(0, 1 - signs * (X @ weights + origin))
+    cost = weights @ weights / 2 + model.C * losses.sum()
+    alpha = model._contest.alpha.sum(0).cpu().numpy()
+    order = np.argsort(y, kind="stable")
+    beta = alpha * signs[order]
+    assert abs(beta.sum()) < 1e-9 * model.C
+    assert alpha.max() <= model.C
+    return 1 - (alpha.sum() - np.square(beta @ X[order]).sum() / 2) / cost
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("data", "C"),
+    [(datasets.load_breast_cancer(return_X_y=True), 1), (overlapping(2), 1e4)],
+    ids=["unscaled", "overlapping"],
+)
+def test_badly_conditioned_problems_reach_the_optimum(data, C, device):
+    assert abs(duality_gap(SVC(kernel="linear", C=C, device=device).fit(*data), *data)) < 1e-5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("kernel", "C"), [("linear", 300), ("poly", 30), ("rbf", 1000)])
+def test_slow_pairs_of_unequal_classes_match_libsvm(kernel, C, device):
+    X, y = overlapping(3)
+    ours, theirs = both(X, y, device, C=C, class_weight={1: 2}, tol=1e-4, kernel=kernel, coef0=1)
+    assert theirs.n_iter_.max() > 20_000
+    np.testing.assert_allclose(
+        ours.decision_function(X), theirs.decision_function(X), atol=0.05, rtol=0.01
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_kernel_that_rounding_made_indefinite_matches_libsvm():
+    X, y = datasets.load_wine(return_X_y=True)
+    kernel = np.float64(np.float32(X @ X.T))
+    ours, theirs = both(kernel, y, kernel="precomputed", tol=1e-3)
+    np.testing.assert_allclose(*(m.decision_function(kernel) for m in (ours, theirs)), atol=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+def test_unscaled_float32_gives_the_answer_of_float64(device):
+    X, y = datasets.load_wine(return_X_y=True)
+    single, double = (
+        SVC(kernel="linear", device=device).fit(X.astype(dtype), y).class_scores(X)
+        for dtype in (np.float32, np.float64)
+    )
+    np.testing.assert_allclose(single, double, atol=1e-2)
+
+
+def test_max_iter_stops_a_slow_problem_with_a_warning():
     X, y, _ = blobs([40, 40], 2)
     with pytest.warns(ConvergenceWarning, match="Scale the features"):
         model = SVC(kernel="linear", C=1e6, max_iter=200).fit(X * 1e4, np.roll(y, 1))

@@ -12,7 +12,7 @@ from torch import Tensor
 def first_guess(
     gram: Tensor, samples: Tensor, signs: Tensor, bounds: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """A feasible beta for each problem, and the slope there. See ``pair_solver`` for the terms."""
+    """A feasible beta for each problem, and the slope there. See ``pair_steps`` for the terms."""
     # Problems go along the last axis, so that each step of the elimination is one vector operation.
     rows, limits, signs = samples.T.contiguous(), bounds.T.abs().contiguous(), signs[:, None]
     kernel = gram.new_empty(len(rows), *rows.shape)

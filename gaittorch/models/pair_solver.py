@@ -1,11 +1,6 @@
 """The dual problems of a one-against-one SVM, all solved together.
 
-The objective, the second-order choice of the working set, the stopping rule and the bias are
-LIBSVM's (Fan, Chen and Lin, 2005). Each problem is written in beta = y * alpha, with
-
-    lower <= beta <= upper,    sum(beta) = 0,    slope = y - K @ beta,
-
-and is solved when no beta that can rise has a slope above that of one that can fall.
+Pairs of like size go in tiles, to the CUDA kernel or to its definition in ``pair_steps``.
 """
 
 import math
@@ -18,17 +13,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gaittorch.models.pair_guess import first_guess
+from gaittorch.models.pair_steps import LEAST_CURVATURE, MOST_TO_GUESS, solve_problems
 from gaittorch.ops.segments import starts
 from gaittorch.runtime.kernels import SHARED_BYTES, WARP, Kernel, example_values, team_size
 from gaittorch.runtime.memory import tiles
 
-_LEAST_CURVATURE = 1e-12
-_FAR = 1e30
-_STEPS_BETWEEN_CHECKS = 4
 _BYTES_PER_VARIABLE = 128
-# A guess costs the cube of a problem's variables, and stepping about their square.
-_MOST_TO_GUESS = 40
 _CLASSES_FOR_OWN_GROUP = 256
 _MOST_WARPS = 4
 _VARIABLES_PER_LANE = 4
@@ -95,7 +85,7 @@ def solve_pairs(
             solve, pair_bytes = _launch, _KERNEL_BYTES_PER_PAIR
         else:
             solve = _solve_tile
-            pair_bytes = width * max(_BYTES_PER_VARIABLE, 16 * min(width, _MOST_TO_GUESS))
+            pair_bytes = width * max(_BYTES_PER_VARIABLE, 16 * min(width, MOST_TO_GUESS))
         for first, second in _pair_tiles(rows, columns, pair_bytes):
             taken, stopped = solve(problem, first, second, (tall, wide), alpha, bias)
             steps.clamp_(min=taken)
@@ -153,7 +143,9 @@ def _solve_tile(
         torch.mul(costs.index_select(0, own), place <= last, out=bounds[side])
     bounds *= signs[:, None]
 
-    beta, offset, steps, stopped = _solve(gram, samples.T, signs, bounds.T, tolerance, most_steps)
+    beta, offset, steps, stopped = solve_problems(
+        gram, samples.T, signs, bounds.T, tolerance, most_steps
+    )
     weights = beta.T.to(alpha).abs()
     for side, _, rival in sides:
         cells = (samples[side] + rival * len(gram)).flatten()
@@ -181,91 +173,9 @@ def _launch(
     settings = len(first), len(gram), len(sizes), team, slots, tolerance, most_steps
     blocks = -(-len(first) * team // (warps * WARP))
     KERNEL.launch(
-        blocks, warps * WARP, *tensors, *settings, _LEAST_CURVATURE, shared_bytes=warps * warp_bytes
+        blocks, warps * WARP, *tensors, *settings, LEAST_CURVATURE, shared_bytes=warps * warp_bytes
     )
     return steps.max(), stopped.sum()
-
-
-def _solve(
-    gram: Tensor, samples: Tensor, signs: Tensor, bounds: Tensor, tolerance: float, most_steps: int
-) -> tuple[Tensor, Tensor, int, int]:
-    """Sequential minimal optimisation of P problems with n variables each, in step.
-
-    Args:
-        samples: The rows of ``gram`` in each problem, shape (P, n).
-        signs: y, shape (n,).
-        bounds: y * C, shape (P, n).
-
-    Returns:
-        Beta, the biases, the steps taken, and the number of problems left unfinished.
-    """
-    if len(signs) <= _MOST_TO_GUESS:
-        beta, slope = first_guess(gram, samples, signs, bounds)
-    else:
-        beta, slope = torch.zeros_like(bounds), signs.expand_as(bounds).clone()
-    all_beta, all_slope = beta, slope
-    lower, upper = bounds.clamp(max=0), bounds.clamp(min=0)
-    active = (_violation(slope, upper - beta, beta - lower) >= tolerance).nonzero()[:, 0]
-    if not len(active):
-        return beta, _bias(beta, slope, bounds), 0, 0
-    samples, lower, upper, beta, slope = (
-        state.index_select(0, active) for state in (samples, lower, upper, beta, slope)
-    )
-    diagonal = gram.diagonal()[samples].double()
-
-    def kernel_row(index: Tensor) -> Tensor:
-        return gram.take(samples.gather(1, index) * len(gram) + samples).double()
-
-    step = 0
-    while True:
-        rise, fall = upper - beta, beta - lower
-        highest, i = _masked(slope, rise).max(1, keepdim=True)
-        # How far each variable that can fall is below the highest one that can rise.
-        gap = (highest - slope).mul_(fall.sign()).clamp_(min=0)
-        unsolved = gap.amax(1, keepdim=True) >= tolerance
-
-        if step % _STEPS_BETWEEN_CHECKS == 0 or step == most_steps:
-            left = int(unsolved.sum())
-            if 4 * left <= 3 * len(active) or step == most_steps:
-                all_beta[active], all_slope[active] = beta, slope
-                if not left or step == most_steps:
-                    return all_beta, _bias(all_beta, all_slope, bounds), step, left
-                keep = unsolved[:, 0].nonzero()[:, 0]
-                active, samples, diagonal, lower, upper, beta, slope = (
-                    state.index_select(0, keep)
-                    for state in (active, samples, diagonal, lower, upper, beta, slope)
-                )
-                continue
-
-        row_i = kernel_row(i)
-        curvature = (diagonal + diagonal.gather(1, i)).sub_(row_i, alpha=2)
-        length = gap / curvature.clamp_(min=_LEAST_CURVATURE)
-        j = (gap * length).max(1, keepdim=True).indices
-        move = length.gather(1, j).minimum(rise.gather(1, i)).minimum(fall.gather(1, j)) * unsolved
-        beta.scatter_add_(1, i, move).scatter_add_(1, j, -move).clamp_(lower, upper)
-        slope.addcmul_(kernel_row(j).sub_(row_i), move)
-        step += 1
-
-
-def _masked(values: Tensor, room: Tensor) -> Tensor:
-    """``values``, but far below any of them where ``room`` is 0. Much faster than ``where``."""
-    return torch.add(values, room.sign().sub_(1), alpha=_FAR)
-
-
-def _violation(slope: Tensor, rise: Tensor, fall: Tensor) -> Tensor:
-    """How far the highest slope that can rise is above the lowest that can fall."""
-    return _masked(slope, rise).amax(1) + _masked(-slope, fall).amax(1)
-
-
-def _bias(beta: Tensor, slope: Tensor, bounds: Tensor) -> Tensor:
-    """The mean slope of the free variables or, with none, the middle of what is allowed."""
-    rise, fall = bounds.clamp(min=0) - beta, beta - bounds.clamp(max=0)
-    # A variable that rounding left a hair from its bound is not free.
-    hair = 1e-12 * beta.abs().amax(1, keepdim=True)
-    rise, fall = (rise - hair).clamp_(min=0), (fall - hair).clamp_(min=0)
-    free = rise.sign() * fall.sign()
-    middle = (_masked(slope, rise).amax(1) - _masked(-slope, fall).amax(1)) / 2
-    return torch.where(free.amax(1) > 0, (slope * free).sum(1) / free.sum(1), middle)
 
 
 def _example(device: torch.device) -> Tensor:

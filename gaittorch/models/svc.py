@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from torch import Tensor
 
 from gaittorch.models.base import Array, Classifier, check_positive, in_kind
-from gaittorch.models.pair_solver import solve_pairs
+from gaittorch.models.pair_solver import PairSolution, solve_pairs
 from gaittorch.models.pair_votes import Contest
 from gaittorch.models.similarity import KERNEL_NAMES, Similarity
 from gaittorch.runtime.devices import DeviceLike
@@ -30,6 +30,8 @@ class SVC(Classifier):
         kernel: ``linear``, ``poly``, ``rbf`` or ``precomputed``.
         max_iter: The most steps for any pair, after which a ``ConvergenceWarning`` is given.
             With -1 it is 100 for each sample of the two largest classes, and at least 20,000.
+            Slow pairs are finished well before that by an interior-point method, for which
+            float32 data is fitted again in float64.
         device: Where to compute. By default where the tensors are, and for arrays the best one.
 
     Attributes:
@@ -75,28 +77,13 @@ class SVC(Classifier):
         self._check_parameters()
         samples = self._training_input(X)
         codes = self._encode_classes(y, samples)
-        count, classes = len(samples), len(self.classes_)
-        if classes < 2:
+        if len(self.classes_) < 2:
             raise InputError("an SVM needs at least two classes, but y holds only one class.")
-        require(
-            (count * (count + 2 * classes) + classes**2) * samples.element_size(),
-            f"an SVM on {count:,} samples of {classes:,} classes",
-            samples.device,
-        )
         self._order = codes.argsort(stable=True)
-        gram = self._gram(samples)
-        if not gram.sum(1).isfinite().all():
-            raise InputError("the kernel overflows. Scale the features, or lower gamma or degree.")
-
-        sizes = codes.bincount()
-        most_steps = max(20_000, 100 * int(sizes.topk(2).values.sum()))
-        solution = solve_pairs(
-            gram,
-            sizes,
-            self._costs(codes),
-            tolerance=self.tol,
-            most_steps=most_steps if self.max_iter == -1 else self.max_iter,
-        )
+        solution = self._solve(samples, codes)
+        if solution.unfinished and self.max_iter == -1 and samples.dtype == torch.float32:
+            # What makes a pair slow to converge also makes its kernel too coarse in float32.
+            solution = self._solve(samples.double(), codes)
         if solution.unfinished:
             warnings.warn(
                 f"{solution.unfinished} class pairs had not converged after {solution.steps} "
@@ -142,6 +129,26 @@ class SVC(Classifier):
         for name, value, least in ("degree", self.degree, 0), ("max_iter", self.max_iter, -1):
             if not isinstance(value, Integral) or value < least:
                 raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+    def _solve(self, samples: Tensor, codes: Tensor) -> PairSolution:
+        count, classes = len(samples), len(self.classes_)
+        require(
+            (count * (count + 2 * classes) + classes**2) * samples.element_size(),
+            f"an SVM on {count:,} samples of {classes:,} classes",
+            samples.device,
+        )
+        gram = self._gram(samples)
+        if not gram.sum(1).isfinite().all():
+            raise InputError("the kernel overflows. Scale the features, or lower gamma or degree.")
+        sizes = codes.bincount()
+        most_steps = max(20_000, 100 * int(sizes.topk(2).values.sum()))
+        return solve_pairs(
+            gram,
+            sizes,
+            self._costs(codes),
+            tolerance=self.tol,
+            most_steps=most_steps if self.max_iter == -1 else self.max_iter,
+        )
 
     def _costs(self, codes: Tensor) -> Tensor:
         weights = np.ones(len(self.classes_))
