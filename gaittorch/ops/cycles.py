@@ -22,6 +22,7 @@ _FRONT_SPREAD, _SIDE_SPREAD = 0.07, 0.12
 # Weights at the stride's rate, beside 1 at the step's: of the sway from the front, and of all
 # that tells one step from the other from the side.
 _SWAY_WEIGHT, _SIDE_WEIGHT = 3.0, 0.35
+_ALIAS_WEIGHT = 0.85
 _WINDOW, _WINDOW_FPS = 128, 25
 _ROWS, _COLUMNS = 6, 11
 
@@ -53,8 +54,8 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
 
     cells = _leg_cells(frames)
     power = _leg_power(cells, lengths, times, intervals, hertz)
-    # Above half the frame rate there are only aliases of slower rhythms.
-    power = power.where(hertz * intervals[:, None, None] <= 0.5, 0)
+    # A rhythm above half the frame rate looks just like a slower one, which is the likelier.
+    power = power.where(hertz * intervals[:, None, None] <= 0.5, _ALIAS_WEIGHT * power)
     spread = _leg_spread(segment_sum(cells, lengths)) * frames.shape[2] / frames.shape[1]
     evidence = _evidence(power, spread, strides=durations[:, None] * hertz[:_CANDIDATES])
 
