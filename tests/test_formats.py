@@ -26,7 +26,8 @@ def takes(store, *wanted):
 
 
 def assert_scores(gallery, store, expected):
-    matches = gallery.identify(takes(store, "05")).matches
+    # The files hold no scores for the probe of 004, which is barely one cycle long.
+    matches = gallery.identify(takes(store, "05").select("001,002,003,005")).matches
     for match, scores in zip(matches, expected, strict=True):
         assert dict(match.candidates) == pytest.approx(scores, rel=1e-3, abs=1e-3)
 

@@ -79,6 +79,27 @@ def test_simultaneous_cameras_agree_on_the_period(casia_b):
         assert np.mean(abs(ratios - 1) < 0.08) > 0.85
 
 
+def stride_by_repetition(store):
+    """The lag, from 20 to 38 frames, at which one walk's whole silhouette repeats best."""
+    masks = store.batch().masks.unpack()
+    return min(range(20, 39), key=lambda lag: (masks[lag:] ^ masks[:-lag]).float().mean()) / 25
+
+
+@pytest.mark.parametrize("view", ["018", "054", "090", "144"])
+def test_the_period_follows_a_stretched_clock(view, data):
+    store = gaittorch.load(
+        data / "casia-b", subjects="075-124", views=[*{"090", view}], cache=False
+    )
+    rows = {(w.subject, w.view): i for i, w in enumerate(store.walks) if w.walk == "nm-01"}
+    people = [who for who, at in rows if at == "090" and store.walks[rows[who, at]].frames > 48]
+    true = torch.tensor([stride_by_repetition(store.take([rows[who, "090"]])) for who in people])
+    batch = store.take(rows[who, view] for who in people).batch()
+    for stride in 0.65, 1.0, 1.67, 2.3:
+        times = batch.times * (stride / true).repeat_interleave(batch.lengths)
+        period = ops.gait_period(batch.masks, batch.lengths, times)
+        assert ((period / stride - 1).abs() < 0.1).float().mean() >= 0.95
+
+
 def test_people_with_one_enrolled_walk_are_not_outvoted(casia_b):
     store = casia_b.select(views="090")
     extra = "nm-02", "nm-03", "nm-04"

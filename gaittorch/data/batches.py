@@ -1,14 +1,20 @@
 """What a method's ``extract`` receives."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from torch import Tensor
 
 from gaittorch.ops import Geometry, PackedMasks
+from gaittorch.ops.cycles import usual_intervals
 from gaittorch.ops.frames import Frames
 from gaittorch.ops.segments import owners
 
-_USUAL_INTERVAL_S = 0.04
+_STANDARD_INTERVAL_S = 0.04
+# A sequence is sparse below about 16 frames a second. Below about 4, a step has under two frames.
+_SPARSE_INTERVAL_S, _MAX_INTERVAL_S = 0.061, 0.26
+# Frames of a sparse sequence are seldom evenly spaced, and may be this much further apart.
+_JITTER = 1.55
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,27 @@ class Batch:
         """The best form at hand: soft edges if there are any, or else the masks."""
         return self.masks if self.soft is None else self.soft
 
-    def successors(self, longest_s: float) -> tuple[Tensor, Tensor]:
-        """Which frames are followed, in their own sequence, by one less than ``longest_s`` later.
+    @cached_property
+    def intervals(self) -> Tensor:
+        """The usual seconds from one frame to the next in each sequence, shape (N,)."""
+        return usual_intervals(self.times, self.lengths)
+
+    @property
+    def sparse(self) -> Tensor:
+        """Which frames are of a sequence with a low frame rate, as bool, shape (F,)."""
+        return self.intervals[owners(self.lengths, len(self.times))] > _SPARSE_INTERVAL_S
+
+    def longest_gaps(self, longest_s: float) -> Tensor:
+        """``longest_s`` for each sequence, or more where its frame rate needs it, shape (N,)."""
+        needed = (_JITTER * self.intervals).where(self.intervals <= _MAX_INTERVAL_S, 0)
+        return needed.where(self.intervals > _SPARSE_INTERVAL_S, 0).clamp(min=longest_s)
+
+    def successors(self, longest_s: float, *, growth: float = 1.0) -> tuple[Tensor, Tensor]:
+        """Which frames are followed, in their own sequence, within :meth:`longest_gaps`.
+
+        Args:
+            growth: The power of time by which the caller's measure of change grows between sparse
+                frames. It is under 1 if the measure saturates when a limb moves far.
 
         Returns:
             That as bool, and the factor that scales a change toward the next frame to 25 frames a
@@ -50,5 +75,7 @@ class Batch:
         """
         owner = owners(self.lengths, len(self.times))
         interval = self.times.roll(-1) - self.times
-        followed = (owner.roll(-1) == owner) & (interval > 0) & (interval < longest_s)
-        return followed, (_USUAL_INTERVAL_S / interval).where(followed, 0)
+        near = (interval > 0) & (interval < self.longest_gaps(longest_s)[owner])
+        followed = near & (owner.roll(-1) == owner)
+        rate = _STANDARD_INTERVAL_S / interval
+        return followed, rate.where(~self.sparse, rate**growth).where(followed, 0)

@@ -30,6 +30,7 @@ class Dynamics(ClassifierMethod):
         bands: Of ``edges``: horizontal bands, each of which gives two signals.
         step_s, steps: Walks are resampled at this step, to at most so many samples.
         longest_gap_s: Frames further apart are not bridged, and the estimators restart there.
+            See :meth:`Batch.longest_gaps` for low frame rates.
         side: Of ``paper``: the lattice's points along each axis.
         dimensions: Of ``edges``: the size of the state, whose variances add up to 1.
         shrinkage: Of ``edges``: from whitening the change between samples (0) to plain PCA (1).
@@ -80,7 +81,7 @@ class Dynamics(ClassifierMethod):
             batch.times,
             steps=self.steps,
             step_s=self.step_s,
-            longest_gap_s=self.longest_gap_s,
+            longest_gap_s=batch.longest_gaps(self.longest_gap_s),
         )
         return samples.where(valid_steps(samples).any(1)[:, None, None], torch.nan)
 

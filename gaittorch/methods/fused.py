@@ -18,6 +18,7 @@ from gaittorch.models.base import check_positive
 from gaittorch.models.kernel_metric import METRIC_KEYS, apply_metric, learn_metric
 from gaittorch.ops import bands
 from gaittorch.ops.filters import binomial_sums, gradients
+from gaittorch.ops.morphing import morph
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime import ranks
@@ -33,6 +34,7 @@ _GROUP, _AXES = 4, 256
 _PART_SIZE = 1024 // (_BANDS + _BANDS // _GROUP)
 _BAND_KEYS = ("mean", "scale", "axes")
 _LONGEST_INTERVAL_S = 0.13
+_CHANGE_GROWTH = 0.5  # Between sparse frames, a limb moves by more than its width.
 # Values for each band of a frame. Each is pooled in four ways; the texture is of the whole walk.
 _PER_FRAME = {"outline": (16, 16), "gradients": (48,), "patterns": (58, 58, 64), "flow": (32,)}
 _CHANNELS = sum(map(sum, _PER_FRAME.values()))
@@ -72,7 +74,8 @@ class Fused(ClassifierMethod):
     def extract(self, batch: Batch) -> Tensor:
         packed = _standard_size(batch.masks)
         total, device = packed.shape[0], packed.device
-        followed, rate = batch.successors(_LONGEST_INTERVAL_S)
+        followed, rate = batch.successors(_LONGEST_INTERVAL_S, growth=_CHANGE_GROWTH)
+        share = rate.where(batch.sparse, 1)  # Of the way to the next frame, in 0.04 s.
 
         def leg_spread(tile: slice) -> Tensor:
             return bands.leg_spread(packed[tile].unpack().view(torch.uint8))
@@ -83,7 +86,9 @@ class Fused(ClassifierMethod):
         # Only a walk that is too long for a batch makes more than one piece.
         size = max(batch_bytes(device) // self.frame_bytes, 16)
         pieces = (slice(start, min(start + size, total)) for start in range(0, total, size))
-        channels = (_channels(packed, piece, followed[piece], rate[piece]) for piece in pieces)
+        channels = (
+            _channels(packed, piece, followed[piece], rate[piece], share[piece]) for piece in pieces
+        )
         pooled = bands.pool_over_time(channels, batch.lengths, references)
         pooled = pooled.unflatten(2, (_BANDS, -1)).transpose(1, 2).flatten(2)
         energy = F.pad(ops.energy_image(packed, batch.lengths), (1, 1, 1, 1))
@@ -176,7 +181,9 @@ def _standardised(band: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     return band.div_(band.norm(dim=1, keepdim=True).clamp_(min=1e-12))
 
 
-def _channels(packed: ops.PackedMasks, piece: slice, followed: Tensor, rate: Tensor) -> Tensor:
+def _channels(
+    packed: ops.PackedMasks, piece: slice, followed: Tensor, rate: Tensor, share: Tensor
+) -> Tensor:
     """Every descriptor of each frame in ``piece``, band after band."""
     count, device = len(followed), packed.device
     rows = torch.arange(piece.start, piece.stop + 1, device=device).clamp(max=packed.shape[0] - 1)
@@ -184,7 +191,8 @@ def _channels(packed: ops.PackedMasks, piece: slice, followed: Tensor, rate: Ten
     later = torch.arange(count, device=device) + followed
 
     def patterns(tile: slice) -> Tensor:
-        return bands.band_patterns(masks[tile], masks.index_select(0, later[tile]), _BANDS)
+        following = morph(masks[tile], masks.index_select(0, later[tile]), share[tile])
+        return bands.band_patterns(masks[tile], following, _BANDS)
 
     def edges(tile: slice) -> Tensor:
         images = binomial_sums(masks[tile.start : tile.stop + 1]).float().mul_(1 / 16)

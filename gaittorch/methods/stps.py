@@ -24,6 +24,7 @@ from gaittorch.runtime.host import root
 from gaittorch.runtime.threads import tiled
 
 _LONGEST_INTERVAL_S = 0.11
+_MOTION_GROWTH = 0.35  # Between sparse frames, most limbs outrun the block matching's radius.
 
 
 @dataclass
@@ -85,7 +86,7 @@ class MotionSpectra(ClassifierMethod):
         if frames is None:
             raise DataError("source=grey needs video, and these walks are from silhouettes.")
         total, height, width = frames.shape
-        usable, rate = batch.successors(_LONGEST_INTERVAL_S)
+        usable, rate = batch.successors(_LONGEST_INTERVAL_S, growth=_MOTION_GROWTH)
         rate, places = rate[:, None, None], None
         if only is not None and not is_asynchronous(frames.device):  # A GPU would have to wait.
             needed = only | only.roll(1)
@@ -199,14 +200,17 @@ class SignatureSpectrum(MotionSpectra):
 
         period = ops.gait_period(batch.masks, batch.lengths, batch.times)
         cycles = ops.gait_cycles(period, batch.lengths, batch.times)
-        values, _ = self.describe(batch, with_activity, only=cycles == 0)
+        values, usable = self.describe(batch, with_activity, only=cycles == 0)
         kept = ops.key_frames(values[:, 0], cycles, batch.lengths, count=self.key_frames) & (
             cycles == 0
         )
         counts = segment_sum(kept.long(), batch.lengths)
-        wanted = starts(counts)[:, None] + torch.arange(1, self.key_frames + 1, device=kept.device)
+        # At a low frame rate a cycle may hold too few frames, and then some are taken twice.
+        places = torch.arange(self.key_frames, device=kept.device) * counts[:, None]
+        wanted = starts(counts)[:, None] + places // self.key_frames + 1
         rows = torch.searchsorted(kept.cumsum(0), wanted).clamp(max=len(kept) - 1)
-        return values[:, 1:][rows].where((counts == self.key_frames)[:, None, None], math.nan)
+        has_motion = segment_sum((usable & (cycles == 0)).long(), batch.lengths) > 0
+        return values[:, 1:][rows].where(has_motion[:, None, None], math.nan)
 
     def extract(self, batch: Batch) -> Tensor:
         signature = self.signatures(batch).flatten(1)

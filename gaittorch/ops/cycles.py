@@ -21,7 +21,7 @@ _MIN_SHARE_OF_STRIDE = 0.75
 _FRONT_SPREAD, _SIDE_SPREAD = 0.07, 0.12
 # Weights at the stride's rate, beside 1 at the step's: of the sway from the front, and of all
 # that tells one step from the other from the side.
-_SWAY_WEIGHT, _SIDE_WEIGHT = 3.0, 0.35
+_SWAY_WEIGHT, _SIDE_WEIGHT = 2.0, 0.55
 _ALIAS_WEIGHT = 0.85
 _WINDOW, _WINDOW_FPS = 128, 25
 _ROWS, _COLUMNS = 6, 11
@@ -209,7 +209,9 @@ def _leg_power(
 
     def power_of(tile: slice) -> Tensor:
         weight = inside[tile, :, None].float()
-        signal = F.embedding(rows[tile], channels).mul_(weight)
+        signal = F.embedding(rows[tile], channels)
+        # From its first value, so that a still cell is exactly 0 however its mean would round.
+        signal = (signal - signal[:, :1]).mul_(weight)
         mean = signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
         signal = signal.addcmul(mean, weight, value=-1)
         moments = times[rows[tile]]

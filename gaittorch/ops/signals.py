@@ -102,7 +102,7 @@ def resample(
     *,
     steps: int,
     step_s: float,
-    longest_gap_s: float,
+    longest_gap_s: float | Tensor,
 ) -> Tensor:
     """Interpolate each sequence's signals at even times.
 
@@ -115,7 +115,8 @@ def resample(
         lengths: Frames in each sequence, shape (N,).
         times: Seconds at each frame, rising within a sequence, shape (sum(lengths),).
         steps, step_s: How many samples to take, and how far apart.
-        longest_gap_s: Nothing is made up between frames that lie further apart than this.
+        longest_gap_s: Nothing is made up between frames that lie further apart than this. A
+            tensor gives one value for each sequence.
 
     Returns:
         Shape (N, steps, D), with NaN in longer gaps and after the sequence's end.
@@ -126,7 +127,8 @@ def resample(
     """
     if values.ndim != 2:
         raise InputError(f"values must have shape (frames, signals), not {tuple(values.shape)}.")
-    if not (steps >= 1 and step_s * _TICKS_PER_S >= 1 and longest_gap_s >= 0):
+    is_valid_gap = isinstance(longest_gap_s, Tensor) or longest_gap_s >= 0
+    if not (steps >= 1 and step_s * _TICKS_PER_S >= 1 and is_valid_gap):
         raise InputError(
             f"steps must be 1 or more, step_s {1 / _TICKS_PER_S} or more, and longest_gap_s 0 or "
             f"more, not {steps}, {step_s} and {longest_gap_s}."
@@ -147,7 +149,8 @@ def resample(
     after = torch.searchsorted(clock, wanted - 1).clamp(max=total - 1).maximum(before)
     early, late = clock[before], clock[after]
     known = (early <= wanted + 1) & (late >= wanted - 1)
-    known &= late - early <= round(longest_gap_s * _TICKS_PER_S) + 1
+    longest_gaps = _ticks(clock.new_zeros(len(lengths), dtype=torch.float64) + longest_gap_s)
+    known &= late - early <= longest_gaps[:, None] + 1
     share = ((wanted - early) / (late - early).clamp(min=1).double()).to(values.dtype)
     samples = values[order[before]].lerp(values[order[after]], share[..., None])
     return samples.where(known[..., None], torch.nan)
