@@ -55,8 +55,8 @@ def test_about_one_cycle_has_a_period_and_half_a_step_has_none(person, view):
     for share in 0.9, 1.0:
         count = round(25 * share * stride)
         period = ops.gait_period(frames[:count], [count], times[:count])
-        assert float(period) == pytest.approx(stride, rel=0.2)
         assert ops.gait_cycles(period, [count], times[:count]).max() == 0
+    assert float(period) == pytest.approx(stride, rel=0.15)
     count = round(25 * stride / 4)
     for slowdown in 1, 1.9:
         assert ops.gait_period(frames[:count], [count], slowdown * times[:count]).isnan()

@@ -58,7 +58,7 @@ def test_probes_at_half_the_frame_rate_are_matched_through_their_times(method, b
 
 def test_a_walk_with_no_two_frames_close_together_is_unusable(method, batch):
     first = owners(batch.lengths) == 0
-    features = method.extract(only(batch, ~first | (batch.numbers % 6 == 0)))
+    features = method.extract(only(batch, ~first | (batch.numbers % 12 == 0)))
     assert features.isnan().flatten(1).all(1).tolist() == [True] + [False] * 39
 
 

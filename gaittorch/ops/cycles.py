@@ -12,9 +12,9 @@ from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.host import small_products
 from gaittorch.runtime.threads import tiled
 
-# Candidate strides fall by equal ratios, from the longest to just under the shortest.
-LONGEST_STRIDE_S, _SHORTEST_STRIDE_S = 3.0, 0.6
-_PER_OCTAVE, _CANDIDATES = 20, 49
+# Candidate strides fall by equal ratios, from about 3 s to one step under the shortest.
+_SHORTEST_STRIDE_S, _PER_OCTAVE, _CANDIDATES = 0.6, 20, 49
+LONGEST_STRIDE_S = _SHORTEST_STRIDE_S * 2 ** ((_CANDIDATES - 2) / _PER_OCTAVE)
 # A measured stride may overshoot a walk that was cut to one cycle.
 _MIN_SHARE_OF_STRIDE = 0.75
 # How far the legs spread from the front and from the side, as a share of the height.
@@ -23,6 +23,9 @@ _FRONT_SPREAD, _SIDE_SPREAD = 0.07, 0.12
 # that tells one step from the other from the side.
 _SWAY_WEIGHT, _SIDE_WEIGHT = 2.0, 0.55
 _ALIAS_WEIGHT = 0.85
+# The chosen peak is placed by the amplitudes, with this weight on the stride's, among so many
+# candidates to each side.
+_STRIDE_WEIGHT, _NEAR = 0.8, 2
 _WINDOW, _WINDOW_FPS = 128, 25
 _ROWS, _COLUMNS = 6, 11
 
@@ -34,7 +37,7 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     the side both steps look alike, so the strongest rhythm is the step; from the front it is the
     sway between left and right, which is the stride. How far the legs spread tells which view it
     is, and no duration is preferred. The spectrum is taken at the frames' own times, so gaps and
-    uneven rates do no harm.
+    uneven rates do no harm. It needs about 4 frames a second or more.
 
     Args:
         frames: Aligned silhouettes of all sequences, end to end, shape (sum(lengths), H, W).
@@ -42,7 +45,7 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
         times: Seconds at each frame, rising within a sequence, shape (sum(lengths),).
 
     Returns:
-        Seconds, from about 0.6 to 2.9, shape (N,). NaN where the legs do not move, or where the
+        Seconds, from about 0.6 to 3, shape (N,). NaN where the legs do not move, or where the
         sequence lasts less than 0.6 s or three quarters of its stride.
     """
     check_images(frames, "frames")
@@ -59,7 +62,7 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     spread = _leg_spread(segment_sum(cells, lengths)) * frames.shape[2] / frames.shape[1]
     evidence = _evidence(power, spread, strides=durations[:, None] * hertz[:_CANDIDATES])
 
-    period = LONGEST_STRIDE_S / 2 ** (_highest_peak(evidence) / _PER_OCTAVE)
+    period = LONGEST_STRIDE_S / 2 ** (_refined(_highest_peak(evidence), power.sum(1)) / _PER_OCTAVE)
     needed = (_MIN_SHARE_OF_STRIDE * period).clamp(min=_SHORTEST_STRIDE_S - 1e-3)
     return period.where(durations >= needed, math.nan)
 
@@ -151,6 +154,16 @@ def _evidence(power: Tensor, spread: Tensor, strides: Tensor) -> Tensor:
     return from_front.lerp(from_side, sideways[:, None]) * strides.clamp(max=1)
 
 
+def _refined(column: Tensor, power: Tensor) -> Tensor:
+    """Move each choice to the nearby peak of the plain spectrum, which the view does not bias."""
+    amplitude = power.sqrt()
+    strength = _STRIDE_WEIGHT * amplitude[:, :_CANDIDATES] + amplitude[:, _PER_OCTAVE:]
+    distance = torch.arange(_CANDIDATES, device=power.device) - column.round()[:, None]
+    # A peak needs both its neighbours.
+    peak = _highest_peak(strength.where(distance.abs() <= _NEAR + 1, math.nan))
+    return peak.where(peak.isfinite(), column)
+
+
 def _highest_peak(evidence: Tensor) -> Tensor:
     """The column of each row's highest peak, refined by a parabola. NaN for a row with none."""
     before, middle, after = evidence[:, :-2], evidence[:, 1:-1], evidence[:, 2:]
@@ -164,7 +177,7 @@ def _leg_cells(frames: Frames) -> Tensor:
     total, height, width = frames.shape
     device = frames.device
     leg_rows = (torch.linspace(0.66, 0.97, _ROWS, device=device) * height).long()
-    cell = (2 * torch.arange(width, device=device) + 1) * _COLUMNS // (2 * width)
+    cell = torch.arange(width, device=device) * _COLUMNS // width
     pool = (cell[:, None] == torch.arange(_COLUMNS, device=device)).float()
 
     def cells_of(tile: slice) -> Tensor:
