@@ -80,20 +80,23 @@ def test_simultaneous_cameras_agree_on_the_period(casia_b):
 
 
 def stride_by_repetition(store):
-    """The lag, from 20 to 38 frames, at which one walk's whole silhouette repeats best."""
+    """When one walk's silhouette repeats best, among lags that hold two steps and never three."""
     masks = store.batch().masks.unpack()
-    return min(range(20, 39), key=lambda lag: (masks[lag:] ^ masks[:-lag]).float().mean()) / 25
+    return min(range(20, 31), key=lambda lag: (masks[lag:] ^ masks[:-lag]).float().mean()) / 25
 
 
-@pytest.mark.parametrize("view", ["018", "054", "090", "144"])
-def test_the_period_follows_a_stretched_clock(view, data):
-    store = gaittorch.load(
-        data / "casia-b", subjects="075-124", views=[*{"090", view}], cache=False
-    )
-    rows = {(w.subject, w.view): i for i, w in enumerate(store.walks) if w.walk == "nm-01"}
-    people = [who for who, at in rows if at == "090" and store.walks[rows[who, at]].frames > 48]
-    true = torch.tensor([stride_by_repetition(store.take([rows[who, "090"]])) for who in people])
-    batch = store.take(rows[who, view] for who in people).batch()
+def test_the_period_follows_a_stretched_clock(data):
+    views = "018,036,054,090,144"
+    store = gaittorch.load(data / "casia-b", subjects="075-124", views=views, cache=False)
+    store = store.take(i for i, w in enumerate(store.walks) if w.walk == "nm-01" and w.frames > 48)
+    # The cameras ran together, so the side view gives the stride of the others.
+    strides = {
+        walk.subject: stride_by_repetition(store.take([row]))
+        for row, walk in enumerate(store.walks)
+        if walk.view == "090"
+    }
+    store = store.take(row for row, walk in enumerate(store.walks) if walk.subject in strides)
+    batch, true = store.batch(), torch.tensor([strides[walk.subject] for walk in store.walks])
     for stride in 0.65, 1.0, 1.67, 2.3:
         times = batch.times * (stride / true).repeat_interleave(batch.lengths)
         period = ops.gait_period(batch.masks, batch.lengths, times)
