@@ -10,7 +10,7 @@ from gaittorch.data import Batch
 from gaittorch.methods.contract import FeatureFunction, Method
 from gaittorch.methods.dynamics import Dynamics
 from gaittorch.methods.fused import Fused
-from gaittorch.methods.gei import EnergyImage, EnergyImageLda
+from gaittorch.methods.gei import EnergyImageLda, NearestEnergyImage
 from gaittorch.methods.lbp import PatternSvm
 from gaittorch.methods.settings import Settings, configured
 from gaittorch.methods.stps import SignatureSpectrum, TimeSpectra, TimeSpectraMlp
@@ -22,7 +22,7 @@ MethodLike = str | Method | Callable[[Batch], Tensor]
 DEFAULT_METHOD = "fused"
 METHODS: dict[str, Method] = {
     "fused": Fused(),
-    "gei-nn": EnergyImage(cycles=True),
+    "gei-nn": NearestEnergyImage(cycles=True),
     "gei-lda": EnergyImageLda(),
     "lbp-svm": PatternSvm(threshold=0.0),
     "flbp-svm": PatternSvm(),

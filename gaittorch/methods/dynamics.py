@@ -107,7 +107,12 @@ class Dynamics(ClassifierMethod):
     def classifier(self) -> EstimatorBank:
         centres = self.learned["centres"]
         return EstimatorBank(
-            centres, width=self.width, step_s=self.step_s, rule=self._rule(), b=self.b
+            centres,
+            width=self.width,
+            step_s=self.step_s,
+            rule=self._rule(),
+            b=self.b,
+            relative=True,
         )
 
     @property

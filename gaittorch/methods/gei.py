@@ -9,6 +9,7 @@ from gaittorch import ops
 from gaittorch.data import Batch
 from gaittorch.methods.contract import ClassifierMethod, learning
 from gaittorch.models import LDA, PCA, NearestNeighbour
+from gaittorch.models.neighbours import RelativeNeighbour
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import owners, segment_sum
 from gaittorch.runtime.errors import InputError
@@ -32,6 +33,21 @@ class EnergyImage(ClassifierMethod):
             has_none = segment_sum(keep.long(), batch.lengths) == 0
             keep |= has_none[owners(batch.lengths, len(keep))]
         return ops.energy_image(batch.silhouettes, batch.lengths, keep=keep)
+
+
+@dataclass
+class NearestEnergyImage(EnergyImage):
+    """The same, with scores that suit a threshold.
+
+    Attributes:
+        relative: Set each distance against that of the nearest other person. Otherwise a score is
+            minus the distance.
+    """
+
+    relative: bool = learning(True)
+
+    def classifier(self) -> Any:
+        return RelativeNeighbour() if self.relative else NearestNeighbour()
 
 
 @dataclass

@@ -17,6 +17,7 @@ from gaittorch.models.estimator_errors import (
     filtered_drive,
     mean_norms,
 )
+from gaittorch.models.neighbours import relative_scores
 from gaittorch.models.rbf import RBFNetwork, weighted
 from gaittorch.models.trajectories import sample_counts, steps_of, valid_steps
 from gaittorch.runtime.devices import DeviceLike
@@ -41,6 +42,7 @@ class EstimatorBank(Classifier):
         step_s: The step T.
         rule: How weights are learned. By default, ``AdaptiveLaw()``.
         b: The estimators' pole, between -1 and 1.
+        relative: Give class scores that compare between sequences; see :meth:`class_scores`.
 
     Attributes:
         classes_: The labels, sorted.
@@ -62,6 +64,7 @@ class EstimatorBank(Classifier):
         step_s: float = 0.04,
         rule: AdaptiveLaw | RidgeFit | None = None,
         b: float = 0.5,
+        relative: bool = False,
         device: DeviceLike | None = None,
     ) -> None:
         self.centres = centres
@@ -69,6 +72,7 @@ class EstimatorBank(Classifier):
         self.step_s = step_s
         self.rule = rule
         self.b = b
+        self.relative = relative
         self.device = device
 
     def fit(self, X: Array, y: Array) -> Self:
@@ -104,8 +108,11 @@ class EstimatorBank(Classifier):
         return self._labels(self._scores(X, by_class=True).argmax(1), X)
 
     def class_scores(self, X: Array) -> Array:
-        """Minus the smallest error among each class's patterns, shape (sequences, classes)."""
-        return in_kind(self._scores(X, by_class=True), X)
+        """Shape (sequences, classes): minus the smallest error among each class's patterns.
+
+        With ``relative``, they are the :func:`relative_scores` of those errors.
+        """
+        return in_kind(self._reported(self._scores(X, by_class=True)), X)
 
     def errors(self, X: Array) -> Array:
         """The mean L1 norm of each estimator's error, shape (sequences, patterns)."""
@@ -192,6 +199,9 @@ class EstimatorBank(Classifier):
             scores[probes] = self._by_class(errors) if by_class else -errors
         return scores
 
+    def _reported(self, scores: Tensor) -> Tensor:
+        return relative_scores(scores.neg_()) if self.relative else scores
+
     def _by_class(self, errors: Tensor) -> Tensor:
         scores = errors.new_full((len(errors), len(self.classes_)), -torch.inf)
         return scores.scatter_reduce_(1, self._codes.expand_as(errors), -errors, "amax")
@@ -249,7 +259,8 @@ class LiveEstimators:
         return self._bank._labels(self._scores().argmax(1), self._last)[0]
 
     def _scores(self) -> Tensor:
-        return self._current_bank()._by_class(self._means()[None])
+        bank = self._current_bank()
+        return bank._reported(bank._by_class(self._means()[None]))
 
     def _means(self) -> Tensor:
         if not self.steps:

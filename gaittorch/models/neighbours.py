@@ -14,6 +14,24 @@ from gaittorch.runtime.errors import check_choice
 from gaittorch.runtime.memory import tiles
 
 
+def relative_scores(distances: Tensor) -> Tensor:
+    """Scores that compare between probes, from the distances (probes, classes) that rank them.
+
+    A noisy probe is far from every class, so its distances alone do not suit a threshold. Each
+    distance d is set against r, the least to any other class, as (r - d) / (r + d). The order of
+    the classes stays, and only the nearest scores above 0.
+
+    >>> relative_scores(torch.tensor([[1.0, 3.0, 4.0], [10.0, 30.0, 40.0]]))
+    tensor([[ 0.5000, -0.5000, -0.6000],
+            [ 0.5000, -0.5000, -0.6000]])
+    """
+    least = distances.topk(min(2, distances.shape[1]), largest=False).values
+    first, second = least[:, :1], least[:, -1:]
+    others = torch.where(distances == first, second, first)
+    total = (others + distances).clamp_(min=torch.finfo(distances.dtype).tiny)
+    return others.sub_(distances).div_(total)
+
+
 class NearestNeighbour(Classifier):
     """Gives a sample the class of the training sample nearest to it.
 
@@ -71,3 +89,13 @@ class NearestNeighbour(Classifier):
     def _nearest(self, nearness: Tensor) -> Tensor:
         scores = nearness.new_full((len(nearness), len(self.classes_)), -torch.inf)
         return scores.scatter_reduce_(1, self._codes.expand_as(nearness), nearness, "amax")
+
+
+class RelativeNeighbour(NearestNeighbour):
+    """The Euclidean nearest neighbour, scored by :func:`relative_scores`."""
+
+    def __init__(self, *, device: DeviceLike | None = None) -> None:
+        super().__init__(device=device)
+
+    def class_scores(self, X: Array) -> Array:
+        return in_kind(relative_scores(self._scores(X).neg_()), X)
