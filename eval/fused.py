@@ -74,11 +74,7 @@ def open_set(data: Path, subjects: str = "075-124", model: Model | None = None) 
     model = model or trained(data)
     members = sorted({walk.subject for walk in store.walks})[::2]
     asked = [i for i, walk in enumerate(store.walks) if walk.condition != "nm" or walk.take > "04"]
-    probes = gaittorch.extract(store.take(asked), "fused")
-    names, conditions, seen_from = (
-        np.array([getattr(walk, label) for walk in probes.walks])
-        for label in ("subject", "condition", "view")
-    )
+    walks = {walk.id: walk for walk in store.walks}
     enrollable = {i for i, walk in enumerate(store.walks) if walk.subject in members} - set(asked)
     records = {}
     for title, views, options in (
@@ -89,16 +85,19 @@ def open_set(data: Path, subjects: str = "075-124", model: Model | None = None) 
         with TemporaryDirectory() as folder:
             gallery = Gallery(folder)
             gallery.enroll(store.take(sorted(enrollable)), views=views, **options)
-            answers = np.array([match.person or "" for match in gallery.match(probes)])
-        known, in_view = np.isin(names, members), (seen_from == views) | (views is None)
-        groups = {name: in_view & (conditions == name) for name in ("nm", "bg", "cl")}
+            matches = gallery.identify(store.take(asked), views=views).matches
+        answers = np.array([match.person or "" for match in matches])
+        names = np.array([walks[match.walk].subject for match in matches])
+        conditions = np.array([walks[match.walk].condition for match in matches])
+        known = np.isin(names, members)
+        groups = {name: conditions == name for name in ("nm", "bg", "cl")}
         records[title] = {
-            "false_accept": 100 * np.mean(answers[in_view & ~known] != ""),
+            "false_accept": 100 * np.mean(answers[~known] != ""),
             "by_condition": {
                 n: 100 * np.mean(answers[g & ~known] != "") for n, g in groups.items()
             },
             "named": {n: 100 * np.mean((answers == names)[g & known]) for n, g in groups.items()},
-            "strangers": int(np.sum(in_view & ~known)),
+            "strangers": int(np.sum(~known)),
         }
     return records
 
@@ -115,6 +114,7 @@ def costs(data: Path) -> dict[str, Any]:
         gaittorch.enroll(folder, few, model=trained(data))
         with read_tensors(folder / "people.safetensors", "gallery") as (tensors, facts):
             tensors["templates"] = torch.randn(100_000, tensors["templates"].shape[1])
+            tensors["appearances"] = torch.rand(100_000, tensors["appearances"].shape[1])
             facts["entries"] = [[str(number), "", ""] for number in range(100_000)]
         write_tensors(folder / "people.safetensors", "gallery", tensors, facts)
         gallery, probe = (

@@ -94,8 +94,8 @@ def test_every_method_enrols_and_identifies_as_it_evaluates(name, store, tmp_pat
         gaittorch.enroll(tmp_path, part(store, subjects, ENROLLED), method=name)
     answer = gaittorch.identify(tmp_path, part(store, "1-3", ["cl-01", "cl-02"]))
     coats = gaittorch.evaluate(store, name, SAME_VIEW, subjects="1-3", views="090").sets["cl"]
-    assert [match.person for match in answer.matches] == coats.predicted.tolist()
-    assert {match.status for match in answer.matches} == {"unverified"}
+    assert [match.candidates[0][0] for match in answer.matches] == coats.predicted.tolist()
+    assert {(match.status, match.person) for match in answer.matches} == {("unverified", None)}
     assert "unverified" in str(answer)
 
 
@@ -130,9 +130,10 @@ def test_strangers_are_unknown_at_about_the_stated_rate(tmp_path):
 
     # Strangers from her camera would all resemble the one person enrolled from it.
     ann, other = (write_video(tmp_path / f"{k}.mp4", crossing(70, take=k)[0]) for k in (0, 1))
-    assert "0.mp4#1 (from 0.0 s)" in gallery.enroll(ann, name="Ann")
+    assert "0.mp4#1 (from 0.0 s)" in (report := str(gallery.enroll(ann, name="Ann")))
+    assert "unlike the rest: Ann" in report
     (match,) = gallery.identify(other).matches
-    assert (match.person, match.status) == ("Ann", "unverified")
+    assert (match.candidates[0][0], match.status, match.person) == ("Ann", "unverified", None)
     assert gallery.identify(part(data, "1", ["nm-01"])).matches[0].status == "identified"
 
 
@@ -143,7 +144,7 @@ def test_the_threshold_is_calibrated_for_the_gallerys_size():
         assert not torch.isin(people[probes], people[enrolled]).any()
         return torch.rand(len(probes), len(people[enrolled].unique()))
 
-    threshold = threshold_for(stranger_scores(people, people >= 0, scorer), 0.3)
+    threshold = threshold_for(stranger_scores(people, people >= 0, scorer)[0], 0.3)
     assert 1 - threshold**200 == pytest.approx(0.3, abs=0.02)
     assert threshold_for(torch.rand(10).sort().values, 0.05) is None
 
@@ -172,8 +173,8 @@ def test_a_still_pose_is_not_named(store, tmp_path):
 
 def test_removing_a_models_own_person_says_what_remains(model, store, tmp_path):
     gaittorch.enroll(tmp_path, part(store, "4-6", ENROLLED), model=model)
-    assert "still holds" in Gallery(tmp_path).remove("004")
-    assert "still holds" not in Gallery(tmp_path).remove("005")
+    assert "still holds" in str(Gallery(tmp_path).remove("004"))
+    assert "still holds" not in str(Gallery(tmp_path).remove("005"))
 
 
 def test_videos_and_frame_folders_are_enrolled_and_identified(tmp_path):
@@ -183,7 +184,7 @@ def test_videos_and_frame_folders_are_enrolled_and_identified(tmp_path):
     clip = write_video(tmp_path / "new.mp4", crossing(2, take=1)[0])
     broken = write_frames(tmp_path / "x/short", walk(frames=2))
     answer = gallery.identify([broken, clip])
-    assert [(match.walk, match.person) for match in answer.matches] == [(f"{clip}#1", "ben")]
+    assert [(m.walk, m.candidates[0][0]) for m in answer.matches] == [(f"{clip}#1", "ben")]
     assert "2 usable frames" in str(answer)
     with pytest.raises(GaitError, match="--name"):
         gallery.enroll(clip)
@@ -193,7 +194,7 @@ def test_a_mistake_changes_nothing(model, store, tmp_path):
     gallery, first = Gallery(tmp_path / "gallery"), part(store, "5-6", ENROLLED)
     gallery.enroll(first, method="gei-nn")
     before = (gallery.folder / "people.safetensors").read_bytes()
-    assert "Enrolled 0 walks" in gallery.enroll(first)
+    assert "Enrolled 0 walks" in str(gallery.enroll(first))
     for change, message in [
         (lambda: gallery.enroll(first, name="eve"), "for one person"),
         (lambda: gallery.enroll(first, name="eve", subjects="5"), "already enrolled as 005"),
@@ -220,5 +221,6 @@ def test_writers_at_the_same_time_lose_nobody(store, tmp_path):
     assert [writer.wait() for writer in writers] == [0, 0]
     answer = gaittorch.identify(tmp_path / "gallery", part(store, "3", ["nm-01"]))
     answer.save(tmp_path / "answer.json")
-    assert json.loads((tmp_path / "answer.json").read_text())["matches"][0]["person"] == "003"
+    (match,) = json.loads((tmp_path / "answer.json").read_text())["matches"]
+    assert (match["candidates"][0]["person"], match["person"]) == ("003", None)
     assert Gallery(tmp_path / "gallery").people == {f"{n:03d}": 20 for n in range(1, 9)}

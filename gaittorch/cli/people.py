@@ -10,6 +10,9 @@ from gaittorch.cli import options as o
 from gaittorch.cli.program import app, check_outputs, finish, shared_by_ranks, show
 
 Gallery = Annotated[Path, Argument(metavar="GALLERY", help="The gallery's folder.")]
+Fps = Annotated[
+    float | None, Option(help="Of images. By default the layout's, or else the gallery's, or 25.")
+]
 
 
 @app.command()
@@ -55,28 +58,35 @@ def enroll(
         str | None, Option("--method", "-m", help="For a new gallery. By default, fused.")
     ] = None,
     model: o.Model = None,
+    different_people: Annotated[
+        bool,
+        Option("--different-people", help="They only share names with the model's people."),
+    ] = False,
     set_: o.Set = None,
     config: o.Config = None,
     subjects: o.Subjects = None,
     views: o.Views = None,
     layout: o.Layout = None,
     background: o.Background = "auto",
+    fps: Fps = None,
     device: o.Device = "auto",
     workers: o.Workers = None,
     memory: o.Memory = None,
 ) -> None:
     """Add people to a gallery, making it if need be."""
     with gaittorch.memory_budget(memory):
-        summary = gaittorch.enroll(
+        enrolment = gaittorch.enroll(
             gallery,
             data,
             name=name,
             method=method,
             model=model,
+            different_people=different_people,
             settings=o.settings(config, set_),
+            fps=fps,
             **o.shared(subjects, views, layout, workers, device=device, background=background),
         )
-    show(summary)
+    show(enrolment)
 
 
 @app.command()
@@ -92,6 +102,7 @@ def identify(
     views: o.Views = None,
     layout: o.Layout = None,
     background: o.Background = "auto",
+    fps: Fps = None,
     device: o.Device = "auto",
     workers: o.Workers = None,
     memory: o.Memory = None,
@@ -104,6 +115,7 @@ def identify(
             clips,
             false_accept=false_accept,
             top=top,
+            fps=fps,
             **o.shared(subjects, views, layout, workers, device=device, background=background),
         )
     finish(answer, (json, answer.save))

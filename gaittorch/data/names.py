@@ -1,6 +1,7 @@
 """When two spellings are one person's name."""
 
 import unicodedata
+from collections.abc import Iterable
 
 from gaittorch.data.records import is_number
 
@@ -16,6 +17,23 @@ def name_key(name: str) -> str:
     # Format characters, such as a zero-width space or a direction mark, come along with pasting.
     seen = "".join(letter for letter in folded if unicodedata.category(letter) != "Cf")
     return " ".join(seen.split())
+
+
+def usual_spellings(names: Iterable[str]) -> list[str]:
+    """Each name as the first with its :func:`name_key` is spelt, composed and singly spaced.
+
+    >>> usual_spellings(["Ann  Lee", "Bo", "ann lee"])
+    ['Ann Lee', 'Bo', 'Ann Lee']
+    """
+    names = list(names)
+    by_key: dict[str, str] = {}
+    usual = {
+        name: by_key.setdefault(
+            name_key(name), unicodedata.normalize("NFC", " ".join(name.split()))
+        )
+        for name in dict.fromkeys(names)
+    }
+    return [usual[name] for name in names]
 
 
 def subject_key(name: str) -> str:

@@ -17,28 +17,36 @@ Scorer = Callable[[Tensor, Tensor], Tensor]
 
 
 def stranger_scores(people: Tensor, eligible: Tensor, scorer: Scorer) -> Tensor:
-    """The best score of each walk when its person is left out of the gallery, sorted.
+    """How walks score when their person is left out of the gallery.
 
     Args:
         people: The number of each row's person.
         eligible: The rows that can stand for a stranger's.
+
+    Returns:
+        Shape (2, walks): the best scores, and their leads over the second best, each sorted.
     """
     candidates = people[eligible].unique()
     if len(candidates) < LEAST_PEOPLE:
-        return torch.empty(0)
+        return torch.empty(2, 0)
     best = []
     for fold in range(_FOLDS):
         out = torch.isin(people, candidates[fold::_FOLDS])
         probes = (out & eligible).nonzero()[:, 0]
         probes = probes[:: math.ceil(len(probes) * _FOLDS / _MOST_STRANGERS)]
-        best.append(scorer((~out).nonzero()[:, 0], probes).amax(1).cpu())
-    return torch.cat(best).sort().values
+        best.append(scorer((~out).nonzero()[:, 0], probes).topk(2).values.cpu())
+    first, second = torch.cat(best).T
+    return torch.stack([first, first - second]).sort().values
+
+
+def check_false_accept(false_accept: float) -> None:
+    if not 0 < false_accept < 1:
+        raise InputError(f"the false-accept rate must be between 0 and 1, not {false_accept}.")
 
 
 def threshold_for(strangers: Tensor, false_accept: float) -> float | None:
     """The score that this share of strangers exceed, or ``None`` with too few to tell."""
-    if not 0 < false_accept < 1:
-        raise InputError(f"the false-accept rate must be between 0 and 1, not {false_accept}.")
+    check_false_accept(false_accept)
     # The strangers met a gallery that was a fold short, which gave them fewer chances.
     share = 1 - (1 - false_accept) ** (1 - 1 / _FOLDS)
     above = math.floor(share * (len(strangers) + 1))

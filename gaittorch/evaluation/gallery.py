@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,24 +13,27 @@ import torch
 from torch import Tensor
 
 from gaittorch.data import Data, Skip, Store, load
+from gaittorch.data.names import name_key
 from gaittorch.data.packing import NothingUsable
-from gaittorch.data.records import counted, natural_key, spans_of, summarise_skips
+from gaittorch.data.records import counted, natural_key, summarise_skips
 from gaittorch.data.store import is_store
 from gaittorch.data.tables import Table
-from gaittorch.evaluation.calibration import stranger_scores, threshold_for
+from gaittorch.evaluation.appearance import appearances
+from gaittorch.evaluation.calibration import check_false_accept
+from gaittorch.evaluation.enrolment import Enrolment, Removal, check_people_are_named, with_names
 from gaittorch.evaluation.gallery_files import MODEL, PEOPLE, Contents, locked
+from gaittorch.evaluation.matcher import Matcher
 from gaittorch.evaluation.matches import Identification, Match
 from gaittorch.methods.catalogue import DEFAULT_METHOD, create_named
 from gaittorch.methods.extraction import extract_store
 from gaittorch.methods.features import Features, embedded
-from gaittorch.methods.saved import Model, check_no_settings, people_of
+from gaittorch.methods.saved import Model, check_no_settings
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.ops import gait_period
 from gaittorch.runtime import ranks
-from gaittorch.runtime.devices import DeviceLike, resolve_device, seeded
+from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError, InputError, check_choice
 from gaittorch.runtime.files import PathLike
-from gaittorch.runtime.memory import tiles
 
 
 class Gallery:
@@ -46,12 +48,12 @@ class Gallery:
     @property
     def people(self) -> dict[str, int]:
         """Each person's number of enrolled walks."""
-        counts = Counter(self._contents.names)
+        counts = Counter(self._stored.names)
         return {name: counts[name] for name in sorted(counts, key=natural_key)}
 
     def __repr__(self) -> str:
         lines = [f"  {name}: {counted(count, 'walk')}" for name, count in self.people.items()]
-        title = f"{counted(len(lines), 'subject')} in {self.folder}, by {self._contents.name}"
+        title = f"{counted(len(lines), 'subject')} in {self.folder}, by {self._stored.name}"
         return "\n".join([title, *lines])
 
     def enroll(
@@ -62,14 +64,16 @@ class Gallery:
         method: str | None = None,
         model: Model | PathLike | None = None,
         settings: Settings | None = None,
+        different_people: bool = False,
         **options: Any,
-    ) -> str:
-        """Add the walks in ``data``, and return a summary. Walks already enrolled are passed over.
+    ) -> Enrolment:
+        """Add the walks in ``data``. Walks already enrolled are passed over.
 
         Args:
             name: The person in all of ``data``. By default the layout names them.
             method, model, settings: For a new gallery. A model is copied into it.
-            options: ``subjects``, ``views``, ``layout``, ``background`` and ``workers``.
+            different_people: These people only share their names with those the model trained on.
+            options: ``subjects``, ``views``, ``layout``, ``background``, ``fps`` and ``workers``.
         """
         if model is not None:
             check_no_settings(method, settings)
@@ -81,48 +85,62 @@ class Gallery:
                 store = load(
                     data, like=model.preparation if model else None, cache=False, **options
                 )
-                contents = Contents.empty(method, dict(settings), store.preparation, bool(model))
-                vars(self).update(_contents=contents, _model=model)
+                empty = Contents(method, dict(settings), store.preparation, bool(model))
+                vars(self).update(_stored=empty, _model=model)
             else:
                 self._check_same(method, model, settings)
-                contents, model = self._contents, self._model
-                store = load(data, like=contents.preparation, cache=False, **options)
-            features = _named(self._extract(store), store, name)
-            rows = contents.new_rows(features.walks)
-            walks, table = [features.walks[row] for row in rows], features.table[rows]
-            if walks:
-                where = self.device
-                values = embedded(self._method, table, where) if model else table.read(table.device)
-                if model and is_new:
-                    model.save(self.folder / MODEL)
-                kinds = dict(zip((walk.id for walk in store.walks), store.kinds(), strict=True))
-                known = model.knows(walks) if model else []
-                self._write(contents.plus(walks, [kinds[w.id] for w in walks], values.cpu(), known))
-        names = {walk.subject for walk in walks}
-        lines = [f"Enrolled {counted(len(walks), 'walk')}" + f" of {spans_of(names)}" * bool(names)]
-        if len(names) == 1:  # So that a passer-by in the clip is noticed.
-            lines += [f"  {walk.id}{walk.when}" for walk in walks if walk.part]
-        if repeated := len(features.walks) - len(walks):
-            lines.append(f"Passed over {counted(repeated, 'walk')} already enrolled")
-        if existing := names.intersection(contents.names):
-            lines.append(f"Added to the walks already enrolled for {spans_of(existing)}")
-        lines.append(f"{self.folder} now holds {counted(len(self.people), 'subject')}")
-        return "\n".join([*lines, *summarise_skips(features.skips)])
+                store = load(data, like=self._stored.preparation, cache=False, **options)
+            before, model = self._contents, self._model
+            check_people_are_named(store, name)
+            features, seen = self._extract(store)
+            if not features.walks:
+                raise _no_usable_walk(features.skips)
 
-    def remove(self, *names: str) -> str:
+            walks = with_names(features.walks, name, before.names)
+            rows = before.new_rows(walks)
+            added, contents = [walks[row] for row in rows], before
+            if added:
+                kinds = dict(zip((walk.id for walk in store.walks), store.kinds(), strict=True))
+                templates = self._templates(features.table[rows])
+                contents = contents.plus(added, [kinds[walk.id] for walk in added], templates)
+            contents = contents.with_appearances(walks, seen)
+            if model:
+                contents = contents.with_known(walks, model, different_people)
+                if is_new:
+                    model.save(self.folder / MODEL)
+            matcher = Matcher(contents, self._method, self.device)
+            # Until a gallery was calibrated, none of its walks had been judged.
+            was_calibrated = before.strangers is not None and before.strangers.numel() > 0
+            judged = contents.rows_of(walks) if was_calibrated else range(len(contents.entries))
+            enrolment = Enrolment(
+                folder=self.folder,
+                people=len(set(contents.names)),
+                walks=added,
+                repeated=len(walks) - len(added),
+                extended={walk.subject for walk in added}.intersection(before.names),
+                unlike=matcher.unlike_people(list(judged)),
+                known={walk.subject for walk in walks}.intersection(contents.known),
+                calibrated=matcher.strangers.numel() > 0,
+                without_appearance=contents.lacks_appearances,
+                skips=features.skips,
+            )
+            if contents.strangers is None or before.lacks_appearances:
+                replace(contents, strangers=matcher.strangers).write(self.folder)
+        return enrolment
+
+    def remove(self, *names: str) -> Removal:
         """Delete these people's templates, calibrate without them, and say what may remain."""
         with self._changing(create=False):
+            before = self._contents
+            spellings = {name_key(name): name for name in self.people}
             for name in names:
-                check_choice("person", name, self.people)
-            lines = [f"Removed {', '.join(names)}."]
-            if trained := set(names).intersection(self._contents.known):
-                lines.append(
-                    f"The gallery's model was trained on {spans_of(trained)}, and still holds "
-                    "their features. To be rid of those, train again and start a new gallery."
-                )
-            self._write(self._contents.without(set(names)))
-        lines.append("If other commands have read their data, also run `gaittorch cache --clear`.")
-        return "\n".join(lines)
+                if name_key(name) not in spellings:
+                    check_choice("person", name, self.people)
+            removed = list(dict.fromkeys(spellings[name_key(name)] for name in names))
+            contents = before.without(set(removed))
+            strangers = Matcher(contents, self._method, self.device).strangers
+            replace(contents, strangers=strangers).write(self.folder)
+        return Removal(removed, set(removed).intersection(before.known))
 
     def identify(
         self,
@@ -140,7 +158,7 @@ class Gallery:
             options: As for :meth:`enroll`.
         """
         contents = self._contents
-        threshold_for(contents.strangers, false_accept)
+        check_false_accept(false_accept)
         matches: list[Match] = []
         skips: list[Skip] = []
         clips = [clips] if isinstance(clips, str) or not isinstance(clips, Sequence) else clips
@@ -153,94 +171,71 @@ class Gallery:
             except NothingUsable as error:
                 skips += _from(clip, error.skips)
                 continue
-            features = self._extract(store)
-            found = self.match(features, false_accept=false_accept, top=top)
+            features, seen = self._extract(store)
+            found = self._matcher.match(features, seen, false_accept, top)
             matches += [replace(match, walk=_whole(clip, match.walk)) for match in found]
             skips += _from(clip, features.skips)
         if not matches:
-            raise DataError("\n".join(["there is no usable walk.", *summarise_skips(skips)]))
+            raise _no_usable_walk(skips)
         return Identification(matches, false_accept, skips)
 
     def match(self, features: Features, *, false_accept: float = 0.05, top: int = 5) -> list[Match]:
-        """The same for features from ``extract``, with this gallery's method and settings."""
-        if top < 1:
-            raise InputError(f"top must be 1 or more, not {top}.")
-        names, method, classifier = self._ready
-        threshold = threshold_for(self._contents.strangers, false_accept)
-        matches = []
-        probe_bytes = 4 * len(names) + features.table.row_bytes
-        for tile in tiles(len(features.walks), probe_bytes, self.device, least=1024):
-            scores = classifier.class_scores(method.embed(features.table[tile].read(self.device)))
-            best, places = (part.tolist() for part in scores.topk(min(top, len(names))))
-            for walk, *row in zip(features.walks[tile], places, best, strict=True):
-                candidates = [(names[place], score) for place, score in zip(*row, strict=True)]
-                limit = None if candidates[0][0] in self._uncalibrated else threshold
-                matches.append(Match(walk.id, walk.when, candidates, limit))
-        return matches
+        """The same for features from ``extract``, with this gallery's method and settings.
 
-    def _extract(self, store: Store) -> Features:
-        """Features of the walks that hold a gait cycle. A lone pose would match somebody too."""
+        Features do not show how a walk was recorded, so every match to a person who was recorded
+        unlike the rest is unverified, however close it is.
+        """
+        return self._matcher.match(features, None, false_accept, top)
+
+    def _extract(self, store: Store) -> tuple[Features, Tensor]:
+        """Features and appearances of the walks that hold a gait cycle.
+
+        A lone pose would match somebody too.
+        """
         skips, store = [*store.skips], store.usable()
-        periods = (gait_period(b.masks, b.lengths, b.times) for b in store.batches(self.device))
-        whole = np.array([ok for period in periods for ok in period.isfinite().tolist()], bool)
-        whole |= store.preparation.energy
+        has_cycle, seen = [], []
+        for batch in store.batches(self.device):
+            has_cycle += gait_period(batch.masks, batch.lengths, batch.times).isfinite().tolist()
+            seen.append(appearances(batch).cpu())
+        whole = np.array(has_cycle, bool) | store.preparation.energy
         for row in np.flatnonzero(~whole):
             skips.append(Skip("unusable sequence", store.walks[row].id, "under one gait cycle"))
         if not whole.any():
-            return Features(Table.of(torch.empty(0, 0)), [], skips, store.synthetic)
+            return Features(Table.of(torch.empty(0, 0)), [], skips, store.synthetic), torch.empty(0)
         features = extract_store(
             store.take(np.flatnonzero(whole)), self._method, self.device, cache=False
         )
-        return replace(features, skips=[*dict.fromkeys(skips + features.skips)])
+        rows = {walk: row for row, walk in enumerate(store.walks)}
+        kept = torch.cat(seen)[[rows[walk] for walk in features.walks]]
+        return replace(features, skips=[*dict.fromkeys(skips + features.skips)]), kept
+
+    def _templates(self, features: Table) -> Tensor:
+        if self._model:
+            return embedded(self._method, features, self.device).cpu()
+        return features.read(CPU)
 
     @cached_property
-    def _uncalibrated(self) -> set[str]:
-        return self._contents.uncalibrated()
-
-    @cached_property
-    def _contents(self) -> Contents:
+    def _stored(self) -> Contents:
         return Contents.read(self.folder)
 
     @cached_property
     def _model(self) -> Model | None:
-        return Model.load(self.folder / MODEL) if self._contents.has_model else None
+        return Model.load(self.folder / MODEL) if self._stored.has_model else None
+
+    @cached_property
+    def _contents(self) -> Contents:
+        """What is stored, once it is checked against the model."""
+        return self._stored.bound_to(self._model) if self._model else self._stored
 
     @cached_property
     def _method(self) -> Any:
         if self._model:
             return self._model.method(self.device)
-        return create_named(self._contents.name, self._contents.settings)
+        return create_named(self._stored.name, self._stored.settings)
 
     @cached_property
-    def _ready(self) -> tuple[list[str], Any, Any]:
-        names, people = people_of(self._contents.names, self.device)
-        if len(names) < 2:
-            raise DataError(f"identifying needs two or more enrolled people, not {len(names)}.")
-        return names, *self._enrolled(self._contents.templates.to(self.device), people)
-
-    def _enrolled(self, templates: Tensor, people: Tensor) -> tuple[Any, Any]:
-        """The fitted method, and its classifier for these people."""
-        method, people = self._method, people.unique(return_inverse=True)[1]
-        with seeded(0, self.device):
-            if not self._model:
-                method = copy(method)
-                method.fit(templates, people)
-                templates = method.embed(templates)
-            return method, method.classifier().fit(templates, people)
-
-    def _write(self, contents: Contents) -> None:
-        """Calibrate for these contents, and make them the gallery's."""
-        names, people = people_of(contents.names, self.device)
-        known, templates = set(contents.known), contents.templates.to(self.device)
-        eligible = people.new_tensor([name not in known for name in names]).bool()
-
-        def scorer(enrolled: Tensor, probes: Tensor) -> Tensor:
-            fitted, classifier = self._enrolled(templates[enrolled], people[enrolled])
-            values = templates[probes]
-            return classifier.class_scores(values if self._model else fitted.embed(values))
-
-        strangers = stranger_scores(people, eligible[people], scorer)
-        replace(contents, strangers=strangers).write(self.folder)
+    def _matcher(self) -> Matcher:
+        return Matcher(self._contents, self._method, self.device)
 
     @contextmanager
     def _changing(self, *, create: bool) -> Iterator[None]:
@@ -255,7 +250,7 @@ class Gallery:
                 self._forget()
 
     def _forget(self) -> None:
-        for name in "_contents", "_model", "_method", "_ready", "_uncalibrated":
+        for name in "_stored", "_model", "_contents", "_method", "_matcher":
             vars(self).pop(name, None)
 
     def _check_same(
@@ -263,27 +258,17 @@ class Gallery:
     ) -> None:
         own = self._contents
         asked = settings_of(create_named(own.name, own.settings | dict(settings or {})))
-        same_model = not model or model.is_same(self._model)
-        if method not in (None, own.name) or asked != own.settings or not same_model:
+        same_settings = asked == settings_of(self._method)
+        same_model = not model or model.fingerprint == own.model_fingerprint
+        if method not in (None, own.name) or not same_settings or not same_model:
             raise InputError(
                 f"{self.folder} was made with another method, model or settings ({own.name}). "
                 "Leave them out to add to it, or start a new gallery."
             )
 
 
-def _named(features: Features, store: Store, name: str | None) -> Features:
-    """The features to enrol, under ``name`` if one is given."""
-    if not features.walks:
-        raise DataError("\n".join(["there is no usable walk.", *summarise_skips(features.skips)]))
-    # The folder around a lone walk is as likely "Downloads" as its person.
-    lone = store.layout == "folders" and store.walks[0].path in (".", Path(store.source).name)
-    if (lone and name is None) or (name is not None and not name.strip()):
-        raise InputError(f"say who is in {store.source}, with --name.")
-    if name is None:
-        return features
-    if len(subjects := {walk.subject for walk in features.walks}) > 1:
-        raise InputError(f"--name is for one person, but the data has {spans_of(subjects)}.")
-    return replace(features, walks=[replace(w, subject=name.strip()) for w in features.walks])
+def _no_usable_walk(skips: list[Skip]) -> DataError:
+    return DataError("\n".join(["there is no usable walk.", *summarise_skips(skips)]))
 
 
 def _whole(clip: Data, path: str) -> str:
@@ -297,7 +282,9 @@ def _from(clip: Data, skips: list[Skip]) -> list[Skip]:
     return [replace(skip, path=_whole(clip, skip.path)) for skip in skips]
 
 
-def enroll(gallery: PathLike, data: Data, *, device: DeviceLike = "auto", **options: Any) -> str:
+def enroll(
+    gallery: PathLike, data: Data, *, device: DeviceLike = "auto", **options: Any
+) -> Enrolment:
     """:meth:`Gallery.enroll` in one call."""
     return Gallery(gallery, device=device).enroll(data, **options)
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gaittorch.data import Skip
-from gaittorch.data.records import summarise_skips
+from gaittorch.data.records import spans_of, summarise_skips
 from gaittorch.evaluation.calibration import LEAST_PEOPLE
 from gaittorch.runtime.files import PathLike, write_json
 
@@ -16,12 +16,14 @@ class Match:
     Attributes:
         when: For a pass, where it begins in its video.
         threshold: The score to exceed, or ``None`` with too little data to calibrate one.
+        recorded_unlike: There is none because the best candidate was recorded unlike the rest.
     """
 
     walk: str
     when: str
     candidates: list[tuple[str, float]]
     threshold: float | None
+    recorded_unlike: bool = False
 
     @property
     def status(self) -> str:
@@ -32,8 +34,8 @@ class Match:
 
     @property
     def person(self) -> str | None:
-        """The best candidate, unless the walker is unknown."""
-        return None if self.status == "unknown" else self.candidates[0][0]
+        """The best candidate if the walker is identified, and otherwise ``None``."""
+        return self.candidates[0][0] if self.status == "identified" else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,20 +61,29 @@ class Identification:
     def __repr__(self) -> str:
         lines = []
         for match in self.matches:
-            doubt = " (unverified)" * (match.status == "unverified")
-            lines.append(f"{match.walk}{match.when}: {match.person or 'unknown'}{doubt}")
+            answer = match.person or "unknown"
+            if match.status == "unverified":
+                answer = f"{match.candidates[0][0]} (unverified)"
+            lines.append(f"{match.walk}{match.when}: {answer}")
             for place, (name, score) in enumerate(match.candidates, 1):
                 lines.append(f"  {place:>2}. {score:8.3f}  {name}")
         thresholds = {match.threshold for match in self.matches}
-        lines += [
-            f"A name needs a score above {threshold:.3f}, which about {100 * self.false_accept:g}% "
-            "of strangers reach when filmed like the people in the gallery."
-            for threshold in thresholds - {None}
-        ]
-        if None in thresholds:
+        if limits := [limit for limit in thresholds if limit is not None]:
+            lead = " (more, if another person comes near)" if len(limits) > 1 else ""
+            lines.append(
+                f"A name needs a score above {min(limits):.3f}{lead}. About "
+                f"{100 * self.false_accept:g}% of strangers reach that when filmed like the people "
+                "in the gallery."
+            )
+        if unlike := {match.candidates[0][0] for match in self.matches if match.recorded_unlike}:
+            lines.append(
+                f"Unverified: too few others were recorded like {spans_of(unlike)}, so a stranger "
+                "with the same view, clothes or camera would also match."
+            )
+        elif None in thresholds:
             lines.append(
                 f"Unverified: a stranger would also get a name. Calibration needs {LEAST_PEOPLE} "
-                "enrolled people from the same kind of source, whom no model was trained on, "
+                "enrolled people who were recorded alike, whom no model was trained on, "
                 f"with about {1.2 / self.false_accept:.0f} walks in all."
             )
         return "\n".join([*lines, *summarise_skips(self.skips)])

@@ -1,6 +1,7 @@
 """Fitting a method once, to use on other people."""
 
 from gaittorch.data import Data, load
+from gaittorch.data.names import usual_spellings
 from gaittorch.data.records import Names
 from gaittorch.evaluation.protocols import Protocol, find_protocol
 from gaittorch.evaluation.splits import training_walks
@@ -43,7 +44,7 @@ def train(
         if rules:
             store = store.take(training_walks(rules, store.walks))
         features = extract_store(store, chosen, where, cache=cache)
-        names, people = people_of((walk.subject for walk in features.walks), where)
+        names, people = people_of(usual_spellings(w.subject for w in features.walks), where)
         if len(names) < 2:
             raise DataError(f"training needs usable walks of two or more people, not {len(names)}.")
         fit_on(chosen, features.table, people, where)

@@ -27,7 +27,7 @@ from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import PathLike, replacing
 from gaittorch.runtime.temporary import temporary_path
 
-VERSIONS = {"model": 1, "gallery": 1}
+VERSIONS = {"model": 1, "gallery": 2}
 
 
 def write_tensors(path: Path, kind: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
@@ -70,6 +70,12 @@ def read_tensors(path: Path, kind: str) -> Iterator[tuple[dict[str, Tensor], dic
             yield tensors, json.loads(header["facts"])
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise DataError(f"{path} is damaged, or is not a gaittorch {kind} ({error}).") from error
+
+
+def settings_in(facts: dict[str, Any]) -> dict[str, Any]:
+    """A file's settings. One from before ``gei-nn`` had ``relative`` keeps the scores it gave."""
+    earlier = {"relative": False} if facts["name"] == "gei-nn" else {}
+    return earlier | facts["settings"]
 
 
 def people_of(subjects: Iterable[str], device: torch.device) -> tuple[list[str], Tensor]:
@@ -117,6 +123,7 @@ class Model:
         if isinstance(file, Model):
             return file
         with read_tensors(Path(file), "model") as (learned, facts):
+            facts["settings"] = settings_in(facts)
             create(facts["name"], facts["settings"])
             facts.update(learned=learned, preparation=Preparation(**facts["preparation"]))
             return Model(**facts)
@@ -133,13 +140,11 @@ class Model:
         method.learned = {name: tensor.to(device) for name, tensor in self.learned.items()}
         return method
 
-    def is_same(self, other: "Model | None") -> bool:
-        return (
-            other is not None
-            and (self.name, self.settings) == (other.name, other.settings)
-            and self.learned.keys() == other.learned.keys()
-            and all(t.cpu().equal(other.learned[name].cpu()) for name, t in self.learned.items())
-        )
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for two models only if they embed alike."""
+        header = {"name": self.name, "settings": json.dumps(self.settings, sort_keys=True)}
+        return signed(header, {name: t.cpu() for name, t in self.learned.items()})["checksum"]
 
     @cached_property
     def digests(self) -> set[str]:
