@@ -24,7 +24,9 @@ APPEARANCE_SIZE = 2 * _BANDS * len(_QUANTILES) + 2 * math.prod(_GRID)
 _OUTLINE_WEIGHT = 11.5  # At which outline and image differ equally between people.
 _NEIGHBOURS = 48  # The walks of other people from which a walk is predicted.
 _MAX_SAMPLE = 256  # The walks from which the gallery's usual values are taken.
-_CLOSE_SHARE = 0.05  # Of walks, those whose nearest other person counts as close.
+# A probe is close to a walk within 1.5 times the distance to that person's next walk. That limit is
+# kept between 0.8 and 1 times the distance within which 5% of walks have another person's.
+_CLOSE_SPACINGS, _MIN_CLOSE, _CLOSE_SHARE = 1.5, 0.8, 0.05
 
 
 def appearances(batch: Batch) -> Tensor:
@@ -123,7 +125,16 @@ class Cohort:
                 distances.masked_fill_(self._people != people[tile, None], math.inf).min(1)
             )
         distance, rows = (torch.cat(parts) for parts in zip(*nearest, strict=True))
-        return Likeness(distance <= self._close, distance > self._usual, self._are_unlike(rows))
+        # People differ less from some views, which shows in how little one person's walks do.
+        spacing = torch.cat([self._spacing(tile) for tile in self._tiles(rows)])
+        close = distance <= (_CLOSE_SPACINGS * spacing).clamp(_MIN_CLOSE * self._close, self._close)
+        return Likeness(close, distance > self._usual, self._are_unlike(rows))
+
+    def _spacing(self, rows: Tensor) -> Tensor:
+        """From these walks to the nearest other of the same person, or infinity."""
+        distances = torch.cdist(self._values[rows], self._values)
+        distances.masked_fill_(self._people != self._people[rows, None], math.inf)
+        return distances.scatter_(1, rows[:, None], math.inf).amin(1)
 
     def _are_unlike(self, rows: Tensor) -> Tensor:
         distinct, places = rows.unique(return_inverse=True)
