@@ -48,18 +48,21 @@ def appearances(batch: Batch) -> Tensor:
 
 
 class Limits(NamedTuple):
-    """The novelty that makes a walk unlike the rest, in multiples of the gallery's median.
+    """The novelty that makes a walk unusual, in multiples of the gallery's median.
 
     Attributes:
         alone, in_group: Against all other people, and with the nearest of them left out.
+        unlike: At how many times those limits it counts as recorded unlike the rest.
     """
 
     alone: float
     in_group: float
+    unlike: float = 1.0
 
 
-# Both were chosen on CASIA-B subjects 001-074.
+# All were chosen on CASIA-B subjects 001-074.
 FOR_APPEARANCES = Limits(alone=2.2, in_group=2.6)
+WITH_A_MODEL = FOR_APPEARANCES._replace(unlike=1.5)  # Small differences mislead a model less.
 FOR_TEMPLATES = Limits(alone=1.5, in_group=2.0)
 
 
@@ -69,11 +72,12 @@ class Likeness(NamedTuple):
     Attributes:
         close: The two are as close as different people hardly ever come.
         far: They are further apart than a walk usually is from the nearest other person.
-        unlike: The enrolled walk is unlike the rest of the gallery.
+        unusual, unlike: What the enrolled walk is, beside the rest; see :class:`Limits`.
     """
 
     close: Tensor
     far: Tensor
+    unusual: Tensor
     unlike: Tensor
 
 
@@ -96,6 +100,7 @@ class Cohort:
         self._count = int(people.max()) + 1
         minority = 2 * self._count // 5
         self._left_out = sorted({min(count, minority) for count in (0, 3, 12, minority)})
+        self._unlike = limits.unlike
 
         sample = torch.linspace(0, len(values) - 1, min(len(values), _MAX_SAMPLE)).round().long()
         sample = sample.to(people.device)
@@ -107,7 +112,7 @@ class Cohort:
 
     def unlike_people(self, rows: Tensor) -> set[int]:
         """The people of whom at least half of the walks in ``rows`` are unlike the rest."""
-        people, unlike = self._people[rows], self._are_unlike(rows)
+        people, unlike = self._people[rows], self._excess(rows) > self._unlike
         totals, counts = Counter(people.tolist()), Counter(people[unlike].tolist())
         return {person for person, count in counts.items() if 2 * count >= totals[person]}
 
@@ -128,7 +133,8 @@ class Cohort:
         # People differ less from some views, which shows in how little one person's walks do.
         spacing = torch.cat([self._spacing(tile) for tile in self._tiles(rows)])
         close = distance <= (_CLOSE_SPACINGS * spacing).clamp(_MIN_CLOSE * self._close, self._close)
-        return Likeness(close, distance > self._usual, self._are_unlike(rows))
+        excess = self._excess(rows)
+        return Likeness(close, distance > self._usual, excess > 1, excess > self._unlike)
 
     def _spacing(self, rows: Tensor) -> Tensor:
         """From these walks to the nearest other of the same person, or infinity."""
@@ -136,9 +142,10 @@ class Cohort:
         distances.masked_fill_(self._people != self._people[rows, None], math.inf)
         return distances.scatter_(1, rows[:, None], math.inf).amin(1)
 
-    def _are_unlike(self, rows: Tensor) -> Tensor:
+    def _excess(self, rows: Tensor) -> Tensor:
+        """These walks' novelty, in multiples of its limit."""
         distinct, places = rows.unique(return_inverse=True)
-        return (self._novelty(distinct) > self._limits).any(1)[places]
+        return (self._novelty(distinct) / self._limits).amax(1)[places]
 
     def _tiles(self, rows: Tensor) -> Iterator[Tensor]:
         count, size = self._values.shape

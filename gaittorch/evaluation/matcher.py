@@ -7,7 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaittorch.evaluation.appearance import FOR_APPEARANCES, FOR_TEMPLATES, Cohort, Likeness
+from gaittorch.evaluation.appearance import (
+    FOR_APPEARANCES,
+    FOR_TEMPLATES,
+    WITH_A_MODEL,
+    Cohort,
+    Likeness,
+)
 from gaittorch.evaluation.calibration import stranger_scores, threshold_for
 from gaittorch.evaluation.gallery_files import Contents
 from gaittorch.evaluation.matches import Match
@@ -99,10 +105,10 @@ class Matcher:
             likeness = self._judge(people[passed], seen, templates[passed])
             # Someone of unusual build is unlike the rest too, but their own walks are close.
             unlike[passed[likeness.unlike & ~likeness.close]] = True
-            if not self._contents.has_model:
-                # Fitted on the gallery alone, a method may score a new coat high with many people.
-                far = passed[likeness.far]
-                thresholds[far] = (best[far, 1] + lead).clamp(min=threshold)
+            # A coat may score high with several people, above all if no model has met coats.
+            exposed = likeness.unusual | (not self._contents.has_model)
+            must_lead = passed[likeness.far & exposed]
+            thresholds[must_lead] = (best[must_lead, 1] + lead).clamp(min=threshold)
         pairs = zip(thresholds.tolist(), unlike.tolist(), strict=True)
         return [(None, True) if is_unlike else (limit, False) for limit, is_unlike in pairs]
 
@@ -114,7 +120,7 @@ class Matcher:
             return self._cohort.judge(appearances, people)
         numbers = self._cohort.unlike_people(torch.isin(self._people, people).nonzero()[:, 0])
         unlike = torch.isin(people, people.new_tensor(sorted(numbers)))
-        return Likeness(close=torch.zeros_like(unlike), far=torch.ones_like(unlike), unlike=unlike)
+        return Likeness(torch.zeros_like(unlike), torch.ones_like(unlike), unlike, unlike)
 
     @cached_property
     def _cohort(self) -> Cohort:
@@ -122,7 +128,8 @@ class Matcher:
         if contents.lacks_appearances:
             vectors = self._as_vectors(contents.templates.to(self._device))
             return Cohort(vectors, self._people, FOR_TEMPLATES)
-        return Cohort(contents.appearances.to(self._device), self._people, FOR_APPEARANCES)
+        limits = WITH_A_MODEL if contents.has_model else FOR_APPEARANCES
+        return Cohort(contents.appearances.to(self._device), self._people, limits)
 
     def _as_vectors(self, templates: Tensor) -> Tensor:
         """Templates that are padded with NaN run along time, and give their mean over it."""
