@@ -67,16 +67,16 @@ FOR_TEMPLATES = Limits(alone=1.5, in_group=2.0)
 
 
 class Likeness(NamedTuple):
-    """How probes stand to the enrolled walks that they match. Each is a bool for each probe.
+    """How probes stand to the enrolled walks that they match. Each field has shape (P,).
 
     Attributes:
         close: The two are as close as different people hardly ever come.
-        far: They are further apart than a walk usually is from the nearest other person.
+        distance: Between them, in multiples of a walk's usual distance to another person.
         unusual, unlike: What the enrolled walk is, beside the rest; see :class:`Limits`.
     """
 
     close: Tensor
-    far: Tensor
+    distance: Tensor
     unusual: Tensor
     unlike: Tensor
 
@@ -134,7 +134,7 @@ class Cohort:
         spacing = torch.cat([self._spacing(tile) for tile in self._tiles(rows)])
         close = distance <= (_CLOSE_SPACINGS * spacing).clamp(_MIN_CLOSE * self._close, self._close)
         excess = self._excess(rows)
-        return Likeness(close, distance > self._usual, excess > 1, excess > self._unlike)
+        return Likeness(close, distance / self._usual, excess > 1, excess > self._unlike)
 
     def _spacing(self, rows: Tensor) -> Tensor:
         """From these walks to the nearest other of the same person, or infinity."""

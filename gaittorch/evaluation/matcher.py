@@ -23,6 +23,10 @@ from gaittorch.runtime.devices import seeded
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.memory import tiles
 
+# From these values of ``Likeness.distance`` a match must lead the second candidate: the first where
+# nothing has shown that the threshold holds, and the second in any case.
+_FAR, _VERY_FAR = 1.0, 1.5
+
 
 class Matcher:
     """One state of a gallery, ready to be asked.
@@ -105,9 +109,9 @@ class Matcher:
             likeness = self._judge(people[passed], seen, templates[passed])
             # Someone of unusual build is unlike the rest too, but their own walks are close.
             unlike[passed[likeness.unlike & ~likeness.close]] = True
-            # A coat may score high with several people, above all if no model has met coats.
+            # A new coat or view may score high with several people, above all without a model.
             exposed = likeness.unusual | (not self._contents.has_model)
-            must_lead = passed[likeness.far & exposed]
+            must_lead = passed[likeness.distance > torch.where(exposed, _FAR, _VERY_FAR)]
             thresholds[must_lead] = (best[must_lead, 1] + lead).clamp(min=threshold)
         pairs = zip(thresholds.tolist(), unlike.tolist(), strict=True)
         return [(None, True) if is_unlike else (limit, False) for limit, is_unlike in pairs]
@@ -120,7 +124,8 @@ class Matcher:
             return self._cohort.judge(appearances, people)
         numbers = self._cohort.unlike_people(torch.isin(self._people, people).nonzero()[:, 0])
         unlike = torch.isin(people, people.new_tensor(sorted(numbers)))
-        return Likeness(torch.zeros_like(unlike), torch.ones_like(unlike), unlike, unlike)
+        distance = torch.full_like(unlike, torch.inf, dtype=torch.float32)
+        return Likeness(torch.zeros_like(unlike), distance, unlike, unlike)
 
     @cached_property
     def _cohort(self) -> Cohort:
