@@ -23,6 +23,7 @@ _BANDS, _QUANTILES, _GRID = 16, (0.2, 0.5, 0.8), (16, 11)
 APPEARANCE_SIZE = 2 * _BANDS * len(_QUANTILES) + 2 * math.prod(_GRID)
 _OUTLINE_WEIGHT = 11.5  # At which outline and image differ equally between people.
 _NEIGHBOURS = 48  # The walks of other people from which a walk is predicted.
+_MAX_POOL = 4096  # The walks among which those are sought, so that time is linear in a gallery.
 _MAX_SAMPLE = 256  # The walks from which the gallery's usual values are taken.
 # A probe is close to a walk within 1.5 times the distance to that person's next walk. That limit is
 # kept between 0.8 and 1 times the distance within which 5% of walks have another person's.
@@ -97,13 +98,18 @@ class Cohort:
     def __init__(self, values: Tensor, people: Tensor, limits: Limits) -> None:
         self._origin = values.mean(0)  # Distances about the mean lose the least to rounding.
         self._values, self._people = values - self._origin, people
-        self._count = int(people.max()) + 1
+        shuffled = torch.randperm(
+            len(values), generator=torch.Generator("cpu").manual_seed(0), device="cpu"
+        )
+        shuffled = shuffled.to(people.device)
+        pool, sample = shuffled[:_MAX_POOL], shuffled[:_MAX_SAMPLE]
+        self._pool, self._pool_people = self._values[pool], people[pool]
+        present, self._pool_codes = self._pool_people.unique(return_inverse=True)
+        self._count = len(present)
         minority = 2 * self._count // 5
         self._left_out = sorted({min(count, minority) for count in (0, 3, 12, minority)})
         self._unlike = limits.unlike
 
-        sample = torch.linspace(0, len(values) - 1, min(len(values), _MAX_SAMPLE)).round().long()
-        sample = sample.to(people.device)
         nearest = torch.cat([self._distances(rows)[1].amin(1) for rows in self._tiles(sample)])
         self._close, self._usual = nearest.quantile(_CLOSE_SHARE), nearest.median()
         self._ridge = self._usual.square().clamp(min=1e-12)
@@ -157,11 +163,11 @@ class Cohort:
 
     @full_precision()
     def _distances(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """From these walks to each walk, and to each person. Their own are infinitely far."""
-        to_walks = torch.cdist(self._values[rows], self._values)
-        to_walks.masked_fill_(self._people == self._people[rows, None], math.inf)
+        """From these walks to the pool's walks and people. Their own are infinitely far."""
+        to_walks = torch.cdist(self._values[rows], self._pool)
+        to_walks.masked_fill_(self._pool_people == self._people[rows, None], math.inf)
         to_people = to_walks.new_full((len(rows), self._count), math.inf)
-        to_people.scatter_reduce_(1, self._people.expand_as(to_walks), to_walks, "amin")
+        to_people.scatter_reduce_(1, self._pool_codes.expand_as(to_walks), to_walks, "amin")
         return to_walks, to_people
 
     @full_precision()
@@ -171,12 +177,12 @@ class Cohort:
         residuals = []
         for count in self._left_out:
             nearest_kept = to_people.kthvalue(count + 1, keepdim=True).values
-            left_out = (to_people < nearest_kept)[:, self._people]
+            left_out = (to_people < nearest_kept)[:, self._pool_codes]
             distances, neighbours = to_walks.masked_fill(left_out, math.inf).topk(
-                min(_NEIGHBOURS, len(self._values)), largest=False
+                min(_NEIGHBOURS, len(self._pool)), largest=False
             )
             usable = distances.isfinite()[..., None]
-            offsets = (self._values[rows, None] - self._values[neighbours]) * usable
+            offsets = (self._values[rows, None] - self._pool[neighbours]) * usable
             # The weights that add up to 1 and leave the least, under a ridge penalty.
             gram = (offsets @ offsets.mT).double()
             gram.diagonal(dim1=1, dim2=2).add_(self._ridge)
