@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaittorch import ops
+from gaittorch import GaitError, ops
 from gaittorch.data import Walker
 
 
@@ -78,3 +78,12 @@ def test_blank_frames_stay_blank(count, device):
     aligned = ops.align(torch.zeros(count, 30, 30, dtype=torch.bool, device=device))
     assert aligned.shape == (count, 64, 44)
     assert not aligned.any()
+
+
+def test_geometry_that_does_not_fit_is_refused():
+    table = ops.locate_body(bodies(frames=2)).table()
+    for fields in table[0], table.T[..., None], [*table.T[:5], table[:1, 5]]:
+        with pytest.raises(GaitError, match="must share a shape"):
+            ops.Geometry(*fields)
+    with pytest.raises(GaitError, match="3 images, but geometry for 2"):
+        ops.align(bodies(frames=3), ops.Geometry(*table.T))

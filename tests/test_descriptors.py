@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, signal
@@ -14,7 +15,6 @@ import gaittorch
 from gaittorch import GaitError, ops
 from gaittorch.data import Walker
 from gaittorch.methods import create
-from gaittorch.ops import bands
 from gaittorch.ops.filters import dilate, erode, gradients
 from tests.trees import write_pickle
 
@@ -100,10 +100,10 @@ def test_key_frames_are_each_cycles_busiest(lengths, count):
 def test_filters_match_scipy(across, down, height, width, count):
     images, size = torch.rand(count, width, height).mT, (1, 2 * down + 1, 2 * across + 1)
     np.testing.assert_array_equal(
-        dilate(images, across, down=down), ndimage.maximum_filter(images, size)
+        dilate(images, across, radius_y=down), ndimage.maximum_filter(images, size)
     )
     np.testing.assert_array_equal(
-        erode(images, across, down=down), ndimage.minimum_filter(images, size)
+        erode(images, across, radius_y=down), ndimage.minimum_filter(images, size)
     )
     expected = ndimage.correlate(images, np.outer([1, 2, 1], [1, 2, 1])[None] / 16, mode="nearest")
     np.testing.assert_allclose(ops.smooth(images), expected, atol=1e-6)
@@ -113,21 +113,26 @@ def test_filters_match_scipy(across, down, height, width, count):
         np.testing.assert_allclose(slope, expected, atol=1e-6)
 
 
+def test_filters_and_the_crop_match_kornia():
+    import kornia
+
+    images = F.pad(255 * torch.rand(2, 9, 7), (1, 3, 2, 0))
+    batch, taps, window = images[:, None], torch.tensor([[0.25, 0.5, 0.25]]), torch.ones(5, 3)
+    corners = torch.tensor([[1.0, 2], [7, 2], [7, 10], [1, 10]]).expand(2, 4, 2)
+    for ours, theirs in (
+        (ops.smooth(images), kornia.filters.filter2d_separable(batch, taps, taps, "replicate")),
+        (dilate(images, 1, radius_y=2), kornia.morphology.dilation(batch, window)),
+        (erode(images, 1, radius_y=2), kornia.morphology.erosion(batch, window)),
+        (ops.crop_to_body(images), kornia.geometry.crop_and_resize(batch, corners, (11, 11))),
+    ):
+        torch.testing.assert_close(ours, theirs[:, 0], atol=4e-3, rtol=0)
+
+
 def test_filters_pass_gradients_back():
     images = torch.rand(2, 4, 5, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(
         lambda x: (ops.smooth(x), *gradients(x)), images, check_forward_ad=True
     )
-
-
-def test_patterns_count_the_codes_around_each_pixel_of_the_body():
-    masks = (torch.rand(3, 8, 7) < 0.4).byte()
-    padded, expected = np.pad(masks, ((0, 0), (2, 2), (2, 2))), np.zeros((2, 2, 64))
-    for frame, y, x in masks[:2].nonzero().tolist():
-        points = padded[frame : frame + 2, [y + 2, y + 2, y], [x, x + 4, x + 2]]
-        expected[frame, y // 4, points.ravel() @ 2 ** np.arange(6)] += 1
-    counts = bands.band_patterns(masks[:2], masks[1:], 2)[..., -64:] ** 2
-    np.testing.assert_allclose(counts, expected, atol=1e-5)
 
 
 def test_the_papers_dimensions_come_out_at_its_image_size(tmp_path):

@@ -47,3 +47,8 @@ def test_crop_stretches_the_bounding_box_and_keeps_flat_ground_flat(device):
     cropped = ops.crop_to_body(images).cpu()
     torch.testing.assert_close(cropped[0], torch.linspace(10, 30, 9).expand(9, 9))
     assert (cropped[1] == 255).all()
+
+
+def test_a_keep_of_another_length_is_refused():
+    with pytest.raises(GaitError, match="each of the 5 frames"):
+        ops.energy_image(torch.zeros(5, 4, 4), [5], keep=torch.tensor([True]))

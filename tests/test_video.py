@@ -51,6 +51,11 @@ def test_the_estimated_background_is_the_median(device):
     )
 
 
+def test_neighbours_must_be_other_frames():
+    with pytest.raises(GaitError, match="gap must be"):
+        ops.difference_neighbours(torch.zeros(5, 9, 9), gap=0)
+
+
 def test_bytes_and_floats_give_the_same_masks_even_against_a_far_brighter_scene(device):
     frames, wall = torch.from_numpy(VIDEO[40:44]).to(device), torch.from_numpy(empty(1)).to(device)
     dark = frames // 8

@@ -18,79 +18,83 @@ from gaittorch.ops.signals import row_reaches
 from gaittorch.runtime.devices import constant, full_precision
 from gaittorch.runtime.host import root, without_zeros
 
-_ACROSS, _SHORT, _TALL = 2, 2, 5  # How far the patterns reach sideways, and up and down.
+_REACH, _TALL_REACH = 2, 5  # How far the patterns reach, and how far the tall one does vertically.
+# The point that gives each bit of a pattern: 0 in this frame or 1 in the next, then dy and dx.
+_SMALL_RING = [(0, _REACH * dy, _REACH * dx) for dy, dx in NEIGHBOURS]
+_TALL_RING = [(0, _TALL_REACH * dy, _REACH * dx) for dy, dx in NEIGHBOURS]
+_CHANGE = [(t, dy, dx) for t in (0, 1) for dy, dx in ((0, -_REACH), (0, _REACH), (-_REACH, 0))]
 
 
 def band_outlines(masks: Tensor, bands: int) -> Tensor:
-    """For each row: its reach to both sides, width and mass, and each side's slope and bend."""
-    rows = masks.shape[1] // bands
+    """For each row: its reach to both sides, width and area, and each side's gradient and bend.
+
+    Lengths are in band heights. A band holds its rows' four sizes, and then their four turns.
+    """
+    band_height = masks.shape[1] // bands
     reach = row_reaches(pack_masks(masks.view(torch.bool)))
-    sizes = torch.cat([reach, reach.sum(1, keepdim=True), masks.float().sum(2)[:, None]], 1)
-    padded = F.pad(reach, (rows, rows), mode="replicate")
-    above, below = padded[..., : -2 * rows], padded[..., 2 * rows :]
-    turns = torch.cat([below - above, below + above - 2 * reach], 1).div_(rows).tanh_()
-    parts = sizes / rows, turns
-    return torch.cat([part.mT.reshape(len(masks), bands, -1) for part in parts], 2)
+    width, area = reach.sum(1, keepdim=True), masks.float().sum(2)[:, None]
+    sizes = torch.cat([reach, width, area], 1) / band_height
+    padded = F.pad(reach, (band_height, band_height), mode="replicate")
+    above, below = padded[..., : -2 * band_height], padded[..., 2 * band_height :]
+    turns = torch.cat([below - above, below + above - 2 * reach], 1).div_(band_height).tanh_()
+    shape = len(masks), bands, 4 * band_height
+    return torch.cat([sizes.mT.reshape(shape), turns.mT.reshape(shape)], 2)
 
 
-def band_gradients(slopes: tuple[Tensor, Tensor], bands: int) -> Tensor:
+def band_gradients(gradient: tuple[Tensor, Tensor], bands: int) -> Tensor:
     """Signed HOG of smoothed masks, in two cells of full width, so sideways shifts do not show."""
-    count, height, width = slopes[0].shape
+    count, height, width = gradient[0].shape
     cell = height // (2 * bands), width
-    histograms = orientation_histograms(*slopes, cell=cell, bins=24, signed=True)
-    return root(histograms).view(count, bands, -1)
+    histograms = orientation_histograms(*gradient, cell=cell, bins=24, signed=True)
+    return root(histograms).view(count, bands, 2 * 24)
 
 
-def band_flow(slopes: tuple[Tensor, Tensor], change: Tensor, bands: int) -> Tensor:
+def band_flow(gradient: tuple[Tensor, Tensor], change: Tensor, bands: int) -> Tensor:
     """The directions of the edges that advance and of those that retreat, on each side."""
+    dx, dy = gradient
     cell = change.shape[1] // bands, change.shape[2] // 2
-    parts = [
-        orientation_histograms(*(s * weight for s in slopes), cell=cell, bins=8, signed=True)
+    advance, retreat = (
+        orientation_histograms(dx * weight, dy * weight, cell=cell, bins=8, signed=True)
         for weight in (change.clamp(min=0), change.neg().clamp_(min=0))
-    ]
-    return root(torch.cat(parts, 3)).flatten(2)
+    )
+    return root(torch.cat([advance, retreat], 3)).flatten(2)
 
 
 def band_patterns(masks: Tensor, following: Tensor, bands: int) -> Tensor:
     """Counts of binary patterns around the body's pixels: its corners, curves and their change.
 
     They are the uniform codes on a small ring and on a tall one, and all codes of the points to the
-    left, right and above, now and in the ``following`` masks.
+    left, right and above, now and in the ``following`` masks. Each count is under a square root.
     """
-    _, height, width = masks.shape
-    # In one long row of padded frames, each neighbour is a fixed distance away.
-    pitch = width + _ACROSS
-    margin = _TALL * pitch + _ACROSS
-    frames = [F.pad(part, (0, _ACROSS, 0, _TALL)) for part in (masks, following)]
-    lines, body = [F.pad(part.flatten(), (margin, margin)) for part in frames], frames[0]
+    # With padded frames laid out as one long row, each neighbour is a fixed distance away.
+    frames = [F.pad(part, (0, _REACH, 0, _TALL_REACH)) for part in (masks, following)]
+    body, pitch = frames[0], masks.shape[2] + _REACH
+    margin = _TALL_REACH * pitch + _REACH
+    long_rows = [F.pad(part.flatten(), (margin, margin)) for part in frames]
     pick = without_zeros(body)
-    starts, grid = cell_starts(body, (height // bands, pitch), 1)
-    weights, cells = pick(body).float(), pick(starts).long()
+    cells, grid = cell_starts(body, (masks.shape[1] // bands, pitch), 1)
+    weights, cells = pick(body).float(), pick(cells).long()
 
-    def counts(points: list[tuple[int, int, int]]) -> Tensor:
-        codes, bins = body.new_zeros(body.numel()), 1 << len(points)
-        for bit, (frame, y, x) in enumerate(points):
-            codes.add_(lines[frame].narrow(0, margin + y * pitch + x, len(codes)), alpha=1 << bit)
-        totals = weights.new_zeros(grid.numel() * bins)
-        totals.scatter_add_(0, pick(codes).long().add_(cells, alpha=bins), weights)
-        return totals.view(-1, bins)
+    def count_codes(points: list[tuple[int, int, int]]) -> Tensor:
+        codes, bins = body.new_zeros(body.numel()), 2 ** len(points)
+        for bit, (frame, dy, dx) in enumerate(points):
+            start = margin + dy * pitch + dx
+            codes.add_(long_rows[frame][start : start + len(codes)], alpha=2**bit)
+        slots = pick(codes).long().add_(cells, alpha=bins)
+        return weights.new_zeros(grid.numel() * bins).scatter_add_(0, slots, weights).view(-1, bins)
 
     uniform = constant(UNIFORM, torch.int64, masks.device)
-    rings = (
-        [(0, tall * (y - 1), _ACROSS * (x - 1)) for y, x in NEIGHBOURS] for tall in (_SHORT, _TALL)
-    )
-    parts = [counts(ring).index_select(1, uniform) for ring in rings]
-    points = (0, -_ACROSS), (0, _ACROSS), (-_SHORT, 0)
-    parts.append(counts([(frame, *at) for frame in (0, 1) for at in points]))
-    return root(torch.cat(parts, 1)).view(*grid[:2], -1)[:, :bands]
+    rings = [count_codes(ring).index_select(1, uniform) for ring in (_SMALL_RING, _TALL_RING)]
+    counts = torch.cat([*rings, count_codes(_CHANGE)], 1)
+    return root(counts).unflatten(0, grid[:2])[:, :bands]  # Further bands hold only padding.
 
 
 def leg_spread(masks: Tensor) -> Tensor:
     """How far the lower legs are from the body's centre, shape (F,). It rises with every step."""
     height, width = masks.shape[1:]
-    columns = masks[:, 23 * height // 32 :].float().sum(1)
-    squares = (torch.arange(width, device=masks.device) - width // 2) ** 2
-    return ((columns * squares).sum(1) / columns.sum(1).clamp(min=1)).sqrt()
+    column_areas = masks[:, 23 * height // 32 :].float().sum(1)
+    offsets = torch.arange(width, device=masks.device) - width // 2
+    return ((column_areas * offsets**2).sum(1) / column_areas.sum(1).clamp(min=1)).sqrt()
 
 
 @full_precision()
@@ -111,38 +115,38 @@ def pool_over_time(pieces: Iterable[Tensor], lengths: Tensor, references: Tensor
     """
     segment_ids = owners(lengths, len(references))
     mean, variance, _ = _moments(references, lengths, references[:, :0])
-    standardised = (references - mean[segment_ids, 0]) / (root(variance)[segment_ids, 0] + 1e-3)
+    references = (references - mean[segment_ids, 0]) / (root(variance)[segment_ids, 0] + 1e-3)
 
     ends, start, parts = lengths.cumsum(0), 0, []
     for channels in pieces:
         stop = start + len(channels)
-        inside = ends.clamp(start, stop) - (ends - lengths).clamp(start, stop)
-        share = (inside / lengths.clamp(min=1)).to(channels)[:, None, None]
-        reference_sums = segment_sum(standardised[start:stop], inside)
-        reference_means = (reference_sums / inside.clamp(min=1)[:, None])[..., None]
-        parts.append(
-            (share, reference_means, *_moments(channels, inside, standardised[start:stop]))
-        )
+        counts = ends.clamp(start, stop) - (ends - lengths).clamp(start, stop)  # Of each walk.
+        share = (counts.to(channels) / lengths.clamp(min=1))[:, None, None]
+        reference_mean = segment_sum(references[start:stop], counts) / counts.clamp(min=1)[:, None]
+        parts.append((share, reference_mean, *_moments(channels, counts, references[start:stop])))
         start = stop
 
     # The moments of the pieces, moved to the mean of the whole walk (Chan et al., 1979).
-    shares, reference_means, means, variances, covariances = map(
-        torch.stack, zip(*parts, strict=True)
-    )
+    columns = zip(*parts, strict=True)
+    shares, reference_means, means, variances, covariances = map(torch.stack, columns)
     mean = (shares * means).sum(0)
     offsets = means - mean
     variance = (shares * (variances + offsets.square())).sum(0)
-    covariance = (shares * (covariances + offsets * reference_means)).sum(0)
+    covariance = (shares * (covariances + offsets * reference_means[..., None])).sum(0)
     return torch.cat([mean, root(variance), covariance], 1)
 
 
 def _moments(values: Tensor, lengths: Tensor, others: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each walk's mean and variance, shape (N, 1, C), and covariance with others, (N, R, C)."""
+    """Each walk's mean and variance, shape (N, 1, C), and covariance with others, (N, R, C).
+
+    Every sum is a matrix product over windows of frames, which is far quicker than adding rows.
+    """
     rows, inside, counts = windows(lengths, 16, len(values))
     segment_ids = owners(counts, len(rows))
-    weights = (inside / lengths[segment_ids, None].clamp(min=1)).to(values)[..., None]
-    runs = values.index_select(0, rows.flatten()).view(*rows.shape, values.shape[1])
-    mean = segment_sum(weights.mT @ runs, counts)
-    runs.sub_(mean.index_select(0, segment_ids))
-    covariance = segment_sum((weights * others[rows]).mT @ runs, counts)
-    return mean, segment_sum(weights.mT @ runs.mul_(runs), counts), covariance
+    weights = (inside.to(values) / lengths[segment_ids, None].clamp(min=1))[..., None]
+    windowed = values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    mean = segment_sum(weights.mT @ windowed, counts)
+    centred = windowed.sub_(mean.index_select(0, segment_ids))
+    covariance = segment_sum((weights * others[rows]).mT @ centred, counts)
+    squares = centred.square() if covariance.requires_grad else centred.mul_(centred)
+    return mean, segment_sum(weights.mT @ squares, counts), covariance

@@ -1,7 +1,7 @@
 """Masks at one bit a pixel, and counting that works on 64 of them at once."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,23 +14,33 @@ from gaittorch.runtime.errors import InputError
 class PackedMasks:
     """Binary images, as ``numpy.packbits(masks, axis=-1, bitorder="little")`` lays them out.
 
-    Attributes:
+    Args:
         bits: uint8 of shape (F, H, ceil(width / 8)).
+        width: Pixels in each row.
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> masks = ops.PackedMasks(torch.zeros(10, 64, 6, dtype=torch.uint8), width=44)
+        >>> masks[:3].shape
+        (3, 64, 44)
     """
 
     bits: Tensor
     width: int
 
     def __post_init__(self) -> None:
-        if self.bits.dtype != torch.uint8 or self.bits.shape[2:] != (-(-self.width // 8),):
+        if self.bits.dtype != torch.uint8 or self.bits.shape[2:] != (math.ceil(self.width / 8),):
             raise InputError(f"{tuple(self.bits.shape)} is not packed masks of width {self.width}.")
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The shape of the unpacked masks, (F, H, W)."""
         return self.bits.shape[0], self.bits.shape[1], self.width
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the bits."""
         return self.bits.device
 
     def __getitem__(self, index: Tensor | slice | tuple[Tensor | slice, Tensor]) -> "PackedMasks":
@@ -38,15 +48,41 @@ class PackedMasks:
         return PackedMasks(self.bits[index], self.width)
 
     def unpack(self) -> Tensor:
-        """The masks as bool, shape (F, H, W)."""
-        byte, bit = (torch.arange(count, device=self.device) for count in (256, 8))
-        table = ((byte[:, None] >> bit & 1) << 8 * bit).sum(1)
-        pixels = table.index_select(0, self.bits.flatten().int()).view(torch.bool)
-        return pixels.view(*self.bits.shape[:2], 8 * self.bits.shape[2])[..., : self.width]
+        """Give each pixel a byte again.
+
+        Returns:
+            The masks as bool, shape (F, H, W).
+
+        Example:
+            >>> import torch
+            >>> from gaittorch import ops
+            >>> ops.PackedMasks(torch.tensor([[[0b101]]], dtype=torch.uint8), width=4).unpack()
+            tensor([[[ True, False,  True, False]]])
+        """
+        # A table gives the eight pixels of each possible byte, as one word.
+        byte, bit = torch.arange(256, device=self.device), torch.arange(8, device=self.device)
+        is_set = (byte[:, None] >> bit) & 1
+        words = (is_set << (8 * bit)).sum(1).index_select(0, self.bits.flatten().int())
+        return words.view(self.bits.shape).view(torch.bool)[..., : self.width]
 
 
 def pack_masks(masks: Tensor) -> PackedMasks:
-    """Pack bool masks of shape (F, H, W)."""
+    """Store masks at one bit a pixel.
+
+    Args:
+        masks: Shape (F, H, W). Any pixel that is not zero is set.
+
+    Returns:
+        The masks in an eighth of the bytes, as most operations here can take them.
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> ops.pack_masks(torch.ones(10, 64, 44, dtype=torch.bool)).bits.shape
+        torch.Size([10, 64, 6])
+    """
+    if not isinstance(masks, Tensor) or masks.ndim != 3:
+        raise InputError("masks must be a tensor of shape (N, H, W).")
     # One product moves the lowest bit of each of eight bytes into the top byte.
     gathered = as_words(masks.bool()) * 0x0102040810204080
     return PackedMasks((gathered >> 56).to(torch.uint8), masks.shape[-1])
@@ -55,18 +91,19 @@ def pack_masks(masks: Tensor) -> PackedMasks:
 def as_words(pixels: Tensor) -> Tensor:
     """View one-byte pixels as int64, padding the last axis with zeros to a multiple of eight."""
     pixels = pixels.view(torch.uint8)
-    *strides, last = pixels.stride()
-    if last != 1 or any(n % 8 for n in (*strides, pixels.shape[-1], pixels.storage_offset())):
-        padded = pixels.new_zeros(*pixels.shape[:-1], -(-pixels.shape[-1] // 8) * 8)
-        padded[..., : pixels.shape[-1]] = pixels
-        pixels = padded
+    *strides, pixel_stride = pixels.stride()
+    width = pixels.shape[-1]
+    if pixel_stride != 1 or any(size % 8 for size in (*strides, width, pixels.storage_offset())):
+        padded = pixels.new_zeros(*pixels.shape[:-1], 8 * math.ceil(width / 8))
+        padded[..., :width] = pixels
+        return padded.view(torch.int64)
     return pixels.view(torch.int64)
 
 
 def count_bytes(words: Tensor, dim: int) -> Tensor:
     """Sum words whose bytes are 0 or 1 over ``dim``, each byte by itself, into int32."""
-    if (size := words.shape[dim]) > 255:  # No byte may carry into its neighbour.
-        first, second = words.split((size // 2, size - size // 2), dim)
+    if words.shape[dim] > 255:  # No byte may carry into its neighbour.
+        first, second = words.tensor_split(2, dim)
         return count_bytes(first, dim).add_(count_bytes(second, dim))
     return words.sum(dim, keepdim=True).view(torch.uint8).int()
 
@@ -79,12 +116,18 @@ def count_masks(masks: PackedMasks, lengths: Tensor) -> Tensor:
     """
     _, height, row_bytes = masks.bits.shape
     words = as_words(masks.bits.flatten(1))
-    for size, shifts, lanes in (15, range(4), 0x1111111111111111), (17, (0, 4), 0x0F0F0F0F0F0F0F0F):
-        rows, inside, lengths = windows(lengths, size, len(words))
-        block = words.index_select(0, rows.flatten()).unflatten(0, (-1, size))
-        keep = inside[..., None] * lanes
-        shifted = partial(torch.bitwise_right_shift, block, out=torch.empty_like(block))
-        words = torch.cat([shifted(shift).bitwise_and_(keep).sum(1) for shift in shifts], 1)
-    planes = segment_sum(words.view(torch.uint8).float(), lengths).unflatten(1, (8, -1))
-    pixels = planes[..., : height * row_bytes].mT.reshape(len(lengths), height, 8 * row_bytes)
+    words, counts = _add_counters(words, lengths, 15, (0, 1, 2, 3), 0x1111111111111111)
+    words, counts = _add_counters(words, counts, 17, (0, 4), 0x0F0F0F0F0F0F0F0F)
+    by_bit = segment_sum(words.view(torch.uint8).float(), counts).unflatten(1, (8, -1))
+    pixels = by_bit[..., : height * row_bytes].mT.reshape(len(lengths), height, 8 * row_bytes)
     return pixels[..., : masks.width]
+
+
+def _add_counters(
+    words: Tensor, lengths: Tensor, size: int, shifts: tuple[int, ...], counter_bits: int
+) -> tuple[Tensor, Tensor]:
+    """Each shift's counters, summed over windows of ``size`` rows; and each sequence's windows."""
+    rows, inside, counts = windows(lengths, size, len(words))
+    windowed = words.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    keep = inside[..., None] * counter_bits
+    return torch.cat([(windowed >> shift).bitwise_and_(keep).sum(1) for shift in shifts], 1), counts

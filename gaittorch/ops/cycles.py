@@ -47,6 +47,16 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     Returns:
         Seconds, from about 0.6 to 3, shape (N,). NaN where the legs do not move, or where the
         sequence lasts less than 0.6 s or three quarters of its stride.
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> from gaittorch.data import Walker
+        >>> walker = Walker.sample(1)  # Synthetic.
+        >>> masks = ops.align(walker.render(frames=60, fps=25))
+        >>> period = ops.gait_period(masks, torch.tensor([60]), torch.arange(60) / 25)
+        >>> abs(float(period) - walker.period()) < 0.05
+        True
     """
     check_images(frames, "frames")
     lengths = check_lengths(lengths, frames.shape[0], frames.device)
@@ -62,7 +72,8 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     spread = _leg_spread(segment_sum(cells, lengths)) * frames.shape[2] / frames.shape[1]
     evidence = _evidence(power, spread, strides=durations[:, None] * hertz[:_CANDIDATES])
 
-    period = LONGEST_STRIDE_S / 2 ** (_refined(_highest_peak(evidence), power.sum(1)) / _PER_OCTAVE)
+    best = _refine_peak(_highest_peak(evidence), power.sum(1))
+    period = LONGEST_STRIDE_S / 2 ** (best / _PER_OCTAVE)
     needed = (_MIN_SHARE_OF_STRIDE * period).clamp(min=_SHORTEST_STRIDE_S - 1e-3)
     return period.where(durations >= needed, math.nan)
 
@@ -73,11 +84,11 @@ def usual_intervals(times: Tensor, lengths: Tensor) -> Tensor:
     >>> usual_intervals(torch.tensor([0.0, 0.5, 1.0, 4.0, 0.0]), torch.tensor([4, 1]))
     tensor([0.5000,    inf])
     """
-    owner = owners(lengths, len(times))
-    intervals = (times.roll(-1) - times).where(owner.roll(-1) == owner, math.inf)
+    segment_ids = owners(lengths, len(times))
+    intervals = (times.roll(-1) - times).where(segment_ids.roll(-1) == segment_ids, math.inf)
     intervals[-1:] = math.inf
     intervals, order = intervals.sort()
-    ranked = F.pad(intervals[owner[order].argsort(stable=True)], (0, 1))
+    ranked = F.pad(intervals[segment_ids[order].argsort(stable=True)], (0, 1))
     middle = starts(lengths) + (lengths - 2).clamp(min=0) // 2
     return ranked[middle].where(lengths > 1, math.inf)
 
@@ -96,17 +107,20 @@ def gait_cycles(period: Tensor, lengths: Tensor, times: Tensor) -> Tensor:
     Returns:
         Each frame's cycle within its sequence, from 0, or -1 outside whole cycles.
 
-    >>> gait_cycles(torch.tensor([0.3]), torch.tensor([8]), torch.arange(8) / 10)
-    tensor([-1,  0,  0,  0,  1,  1,  1, -1])
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> ops.gait_cycles(torch.tensor([0.3]), torch.tensor([8]), torch.arange(8) / 10)
+        tensor([-1,  0,  0,  0,  1,  1,  1, -1])
     """
     total = times.shape[0]
     lengths = check_lengths(lengths, total, times.device)
-    times, owner = elapsed(times, lengths, total), owners(lengths, total)
+    times, segment_ids = elapsed(times, lengths, total), owners(lengths, total)
     strides = _durations(times, lengths) / period
     count = (strides + 1e-3).floor().clamp(min=1).where(strides >= _MIN_SHARE_OF_STRIDE - 1e-3, 0)
-    margin = (_last(times, lengths) - count * period) / 2
-    cycle = ((times - margin[owner]) / period[owner]).floor()
-    return cycle.where((cycle >= 0) & (cycle < count[owner]), -1).long()
+    margin = (_last_times(times, lengths) - count * period) / 2
+    cycle = ((times - margin[segment_ids]) / period[segment_ids]).floor()
+    return cycle.where((cycle >= 0) & (cycle < count[segment_ids]), -1).long()
 
 
 def key_frames(activity: Tensor, cycles: Tensor, lengths: Tensor, *, count: int) -> Tensor:
@@ -114,30 +128,37 @@ def key_frames(activity: Tensor, cycles: Tensor, lengths: Tensor, *, count: int)
 
     Args:
         activity: How much each frame moves, shape (sum(lengths),). Ties go to the earlier frame.
-        cycles: From :func:`gait_cycles`.
+        cycles: Each frame's cycle, from :func:`gait_cycles`, of the same shape.
+        lengths: Frames in each sequence, shape (N,).
+        count: Frames to keep in each cycle.
 
     Returns:
-        Whether each frame is kept, as bool.
+        Whether each frame is kept, as bool of shape (sum(lengths),).
 
-    >>> key_frames(torch.tensor([9, 1, 3, 2]), torch.tensor([-1, 0, 0, 0]), [4], count=2)
-    tensor([False, False,  True,  True])
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> ops.key_frames(torch.tensor([9, 1, 3, 2]), torch.tensor([-1, 0, 0, 0]), [4], count=2)
+        tensor([False, False,  True,  True])
     """
     total = len(cycles)
-    owner = owners(check_lengths(lengths, total, cycles.device), total)
+    segment_ids = owners(check_lengths(lengths, total, cycles.device), total)
     busiest = activity.argsort(descending=True, stable=True)
-    groups, order = (owner * (total + 1) + cycles + 1)[busiest].sort(stable=True)
-    place = torch.arange(total, device=cycles.device) - torch.searchsorted(groups, groups)
-    kept = torch.empty_like(cycles, dtype=torch.bool).scatter_(0, busiest[order], place < count)
+    # With a number for each cycle of each sequence, a stable sort leaves its busiest frames first.
+    groups, order = (segment_ids * (total + 1) + cycles + 1)[busiest].sort(stable=True)
+    rank = torch.arange(total, device=cycles.device) - torch.searchsorted(groups, groups)
+    kept = torch.empty_like(cycles, dtype=torch.bool).scatter_(0, busiest[order], rank < count)
     return kept & (cycles >= 0)
 
 
-def _last(times: Tensor, lengths: Tensor) -> Tensor:
-    return torch.cat([times.new_zeros(1), times])[lengths.cumsum(0) * (lengths > 0)]
+def _last_times(times: Tensor, lengths: Tensor) -> Tensor:
+    """The time of each sequence's last frame, or 0 if it has none."""
+    return F.pad(times, (1, 0))[lengths.cumsum(0)].where(lengths > 0, 0)
 
 
 def _durations(times: Tensor, lengths: Tensor) -> Tensor:
     """From the start of the first frame to the end of the last."""
-    return _last(times, lengths) * lengths / (lengths - 1).clamp(min=1)
+    return _last_times(times, lengths) * lengths / (lengths - 1).clamp(min=1)
 
 
 def _evidence(power: Tensor, spread: Tensor, strides: Tensor) -> Tensor:
@@ -154,7 +175,7 @@ def _evidence(power: Tensor, spread: Tensor, strides: Tensor) -> Tensor:
     return from_front.lerp(from_side, sideways[:, None]) * strides.clamp(max=1)
 
 
-def _refined(column: Tensor, power: Tensor) -> Tensor:
+def _refine_peak(column: Tensor, power: Tensor) -> Tensor:
     """Move each choice to the nearby peak of the plain spectrum, which the view does not bias."""
     amplitude = power.sqrt()
     strength = _STRIDE_WEIGHT * amplitude[:, :_CANDIDATES] + amplitude[:, _PER_OCTAVE:]
@@ -190,9 +211,9 @@ def _leg_spread(cells: Tensor) -> Tensor:
     """The standard deviation of the shins and feet across the image, as a share of its width."""
     mass = cells[:, _ROWS // 2 :].sum(1)
     mass = mass / mass.sum(1, keepdim=True).clamp(min=1e-12)
-    across = torch.arange(_COLUMNS, device=cells.device) / _COLUMNS
-    centre = (mass * across).sum(1, keepdim=True)
-    return (mass * (across - centre) ** 2).sum(1).sqrt()
+    x = torch.arange(_COLUMNS, device=cells.device) / _COLUMNS
+    centre = (mass * x).sum(1, keepdim=True)
+    return (mass * (x - centre) ** 2).sum(1).sqrt()
 
 
 def _timed_windows(lengths: Tensor, intervals: Tensor, total: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -203,9 +224,9 @@ def _timed_windows(lengths: Tensor, intervals: Tensor, total: int) -> tuple[Tens
     hop = 2 ** (-torch.log2(intervals * _WINDOW_FPS)).round().clamp(-1, 8)
     taken = (lengths / hop).ceil().long()
     places, inside, counts = windows(taken, _WINDOW, 2 * total)
-    owner = owners(counts, len(places))[:, None]
-    rows = starts(lengths)[owner] + ((places - starts(taken)[owner]) * hop[owner]).floor().long()
-    return rows.clamp(min=0), inside, counts
+    segment_ids = owners(counts, len(places))[:, None]
+    offsets = ((places - starts(taken)[segment_ids]) * hop[segment_ids]).floor().long()
+    return (starts(lengths)[segment_ids] + offsets).clamp(min=0), inside, counts
 
 
 def _leg_power(

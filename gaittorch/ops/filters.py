@@ -1,79 +1,88 @@
-"""Small separable filters on batches of images, shape (N, H, W)."""
+"""Small separable filters on batches of images, shape (N, H, W).
+
+They are several times faster than kornia's on a CPU, and take whole numbers (eval/libraries.py).
+"""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.runtime.devices import is_traced
-from gaittorch.runtime.host import root
 
-Join = Callable[..., Tensor]
+Combine = Callable[..., Tensor]
 
 
-def smooth(images: Tensor) -> Tensor:
-    """Blur floats with [1, 2, 1] / 4 along both axes. The rim repeats outward."""
-    return binomial_sums(images).mul_(1 / 16)
+def smooth(images: Frames) -> Tensor:
+    """Blur with [1, 2, 1] / 4 along both axes. The border repeats outward.
+
+    Args:
+        images: Shape (N, H, W). Bool and packed masks count as 0 and 255.
+
+    Returns:
+        Floats of the same shape.
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> ops.smooth(torch.tensor([[[0.0, 0.0, 8.0, 0.0, 0.0]]]))
+        tensor([[[0., 2., 4., 2., 0.]]])
+    """
+    check_images(images, "images")
+    return binomial_sums(levels(images)).mul_(1 / 16)
 
 
 def binomial_sums(images: Tensor) -> Tensor:
     """Sixteen times :func:`smooth`, which whole numbers hold exactly."""
     for dim in 1, 2:
-        images = _flanks(torch.add, images, dim).add_(images, alpha=2)
+        images = _combine_sides(torch.add, images, dim).add_(images, alpha=2)
     return images
 
 
 def gradients(images: Tensor) -> tuple[Tensor, Tensor]:
-    """Twice the slope rightward and downward, by central differences. It is 0 on the rim."""
-    return _flanks(torch.sub, images, 2, rim=False), _flanks(torch.sub, images, 1, rim=False)
+    """``dx`` and ``dy``: the next pixel less the previous one. They are 0 on the border."""
+    dx = _combine_sides(torch.sub, images, 2, zero_border=True)
+    return dx, _combine_sides(torch.sub, images, 1, zero_border=True)
 
 
-def length(across: Tensor, down: Tensor) -> Tensor:
-    return root((across * across).addcmul_(down, down))
-
-
-def dilate(images: Tensor, radius: int, *, down: int | None = None) -> Tensor:
-    """The maximum within ``radius`` pixels, or within ``down`` of them vertically."""
-    return _spread(torch.maximum, Tensor.clamp_min_, images, radius, down)
-
-
-def erode(images: Tensor, radius: int, *, down: int | None = None) -> Tensor:
-    """The minimum, likewise. What lies outside the image does not count."""
-    return _spread(torch.minimum, Tensor.clamp_max_, images, radius, down)
-
-
-def _spread(join: Join, fold: Join, images: Tensor, radius: int, down: int | None) -> Tensor:
-    """``fold`` is ``join`` in place."""
-    for dim in [2] * radius + [1] * (radius if down is None else down):
-        images = fold(_flanks(join, images, dim), images)
+def dilate(images: Tensor, radius: int, *, radius_y: int | None = None) -> Tensor:
+    """The maximum within ``radius`` pixels, or within ``radius_y`` of them vertically."""
+    for dim in [2] * radius + [1] * (radius if radius_y is None else radius_y):
+        images = _combine_sides(torch.maximum, images, dim).clamp_min_(images)
     return images
 
 
-def _flanks(join: Join, images: Tensor, dim: int, *, rim: bool = True) -> Tensor:
-    """``join(next pixel, previous pixel)`` along ``dim``.
+def erode(images: Tensor, radius: int, *, radius_y: int | None = None) -> Tensor:
+    """The minimum, likewise. What lies outside the image does not count."""
+    for dim in [2] * radius + [1] * (radius if radius_y is None else radius_y):
+        images = _combine_sides(torch.minimum, images, dim).clamp_max_(images)
+    return images
+
+
+def _combine_sides(combine: Combine, images: Tensor, dim: int, zero_border: bool = False) -> Tensor:
+    """``combine(next pixel, previous pixel)`` along ``dim``.
 
     The batch is taken as one long row, since rows as short as a silhouette's run at a fraction of
-    the speed. That is wrong only on the rim, which is then written again.
-
-    Args:
-        rim: Let a pixel on the rim stand in for the one beyond it. Otherwise the result there is 0.
+    the speed. That is wrong only on the border, which is then written again: as 0, or with each
+    pixel standing in for the one beyond it.
     """
     result = torch.empty_like(images, memory_format=torch.contiguous_format)
     if not images.numel():
         return result
-    last, step, flat = images.shape[dim] - 1, result.stride(dim), images.reshape(-1)
-    _write(result.view(-1)[step:-step], join, flat[2 * step :], flat[: -2 * step])
-    for place, after, before in (0, min(1, last), 0), (last, last, max(last - 1, 0)):
-        edge = result.select(dim, place)
-        if rim:
-            _write(edge, join, images.select(dim, after), images.select(dim, before))
+    last, step, long_row = images.shape[dim] - 1, result.stride(dim), images.reshape(-1)
+    _write(result.view(-1)[step:-step], combine, long_row[2 * step :], long_row[: -2 * step])
+    for edge in 0, last:
+        if zero_border:
+            result.select(dim, edge).zero_()
         else:
-            edge.zero_()
+            sides = images.select(dim, min(edge + 1, last)), images.select(dim, max(edge - 1, 0))
+            _write(result.select(dim, edge), combine, *sides)
     return result
 
 
-def _write(target: Tensor, join: Join, first: Tensor, second: Tensor) -> None:
+def _write(target: Tensor, combine: Combine, first: Tensor, second: Tensor) -> None:
     if first.requires_grad or is_traced():  # Neither can follow ``out``.
-        target.copy_(join(first, second))
+        target.copy_(combine(first, second))
     else:
-        join(first, second, out=target)
+        combine(first, second, out=target)

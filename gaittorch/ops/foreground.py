@@ -14,7 +14,7 @@ from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.host import row_medians
 from gaittorch.runtime.threads import tiled
 
-_LEAST_CHANGE = 8.0  # Grey levels. Compression alone gives less.
+_MIN_CHANGE = 8.0  # Grey levels. Compression alone gives less.
 _NOISE_MULTIPLE = 6.0  # Of the median change, which is two thirds of a standard deviation.
 _DARKEST_SHADOW = 0.55
 _OUTLINE = 11, 20  # How far up a blurred edge its true place is, as a fraction.
@@ -23,11 +23,11 @@ _SAMPLES = 1000
 # Pixels are compared as int16, in quarters of a grey level. They clip at 409 levels, so that they
 # can be multiplied by that fraction's denominator.
 _STEPS = 4
-_TOP = torch.iinfo(torch.int16).max // _OUTLINE[1]
+_MAX_VALUE = torch.iinfo(torch.int16).max // _OUTLINE[1]
 
 
 class _Scene(NamedTuple):
-    """What frames are compared with: some smoothed grey levels, and then planes of int16."""
+    """What frames are compared with: some smoothed grey levels, and then images of int16."""
 
     samples: Tensor
     pixels: Tensor
@@ -37,23 +37,36 @@ class _Scene(NamedTuple):
 
 
 def estimate_background(frames: Tensor) -> Tensor:
-    """The scene behind whatever moves: the median of frames (N, H, W) at the first's exposure.
+    """The scene behind whatever moves: the median of the frames, at the first one's exposure.
 
-    A dozen frames, spread over a few seconds, are enough. The work grows with their square.
+    Args:
+        frames: Values from 0 to 255, shape (N, H, W). A dozen frames, spread over a few seconds,
+            are enough. The work grows with the square of their number.
+
+    Returns:
+        Floats of shape (H, W). Of two middle values, it takes the upper.
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> frames = torch.full((3, 40, 40), 100.0)
+        >>> frames[1, 10:30, 15:25] = 0  # Someone passes.
+        >>> ops.estimate_background(frames).unique()
+        tensor([100.])
     """
-    check_images(frames, "frames")
+    check_images(frames, "frames", allow_packed=False)
+    if not len(frames):
+        raise InputError("a background cannot be estimated from no frames.")
     frames = levels(frames)
-    frames = frames / _exposure(_sampled(frames), _sampled(frames[:1]))
-    for turn in range(len(frames)):  # An odd-even sort, several times faster than torch.median.
-        first, second = frames[turn % 2 : -1 : 2], frames[turn % 2 + 1 :: 2]
-        least = first.minimum(second)
-        second.clamp_min_(first)
-        first.copy_(least)
-    return frames[len(frames) // 2]
+    ranked = list(frames / _exposure(_sample_pixels(frames), _sample_pixels(frames[:1])))
+    for turn in range(len(ranked)):  # An odd-even sort, several times faster than torch.median.
+        for i in range(turn % 2, len(ranked) - 1, 2):
+            ranked[i : i + 2] = ranked[i].minimum(ranked[i + 1]), ranked[i].maximum(ranked[i + 1])
+    return ranked[len(ranked) // 2]
 
 
 def subtract_background(frames: Tensor, background: Tensor) -> Tensor:
-    """Where frames differ from the empty scene, as bool masks of shape (N, H, W).
+    """Find where frames differ from the empty scene.
 
     Each frame is brought to the scene's exposure, and thresholded by its own noise. A pixel's
     shake, specks and soft shadows are removed, and small holes are filled.
@@ -61,28 +74,51 @@ def subtract_background(frames: Tensor, background: Tensor) -> Tensor:
     Args:
         frames: Values from 0 to 255, shape (N, H, W).
         background: Shape (H, W), or one for each frame.
+
+    Returns:
+        Bool masks of shape (N, H, W).
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> wall = torch.full((40, 40), 200.0)
+        >>> frames = wall.repeat(1, 1, 1)
+        >>> frames[0, 10:30, 15:25] = 30
+        >>> ops.locate_body(ops.subtract_background(frames, wall)).height
+        tensor([20.])
     """
-    check_images(frames, "frames")
-    _, height, width = frames.shape
-    if background.shape not in ((height, width), (1, height, width), frames.shape):
-        raise InputError(
-            f"the frames are {tuple(frames.shape)}, the scene {tuple(background.shape)}."
-        )
-    return _cleaned(_changed(frames, background.reshape(-1, height, width)))
+    check_images(frames, "frames", allow_packed=False)
+    shape, size = tuple(frames.shape), frames.shape[1:]
+    if background.shape not in (size, (1, *size), shape):
+        raise InputError(f"the frames are {shape}, the scene {tuple(background.shape)}.")
+    return _clean_masks(_find_changes(frames, background.reshape(-1, *size)))
 
 
 def difference_neighbours(frames: Tensor, *, gap: int = 1) -> Tensor:
-    """What differs from both the frame ``gap`` before and the one ``gap`` after.
+    """Find what differs from both an earlier frame and a later one.
 
     This needs no background, but finds only the outline of plain clothes.
 
+    Args:
+        frames: Consecutive frames with values from 0 to 255, shape (N, H, W).
+        gap: How many frames earlier and later to look.
+
     Returns:
-        Masks of all but the first and last ``gap`` frames.
+        Bool masks of all but the first and last ``gap`` frames, shape (N - 2 * gap, H, W).
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> frames = torch.full((3, 40, 60), 200.0)
+        >>> frames[0, 10:30, :10] = frames[1, 10:30, 20:30] = frames[2, 10:30, 40:50] = 30
+        >>> ops.locate_body(ops.difference_neighbours(frames)).centre
+        tensor([25.])
     """
-    check_images(frames, "frames")
-    middle = frames[gap:-gap]
-    before, after = (_changed(middle, part) for part in (frames[: -2 * gap], frames[2 * gap :]))
-    return _cleaned(before & after)
+    check_images(frames, "frames", allow_packed=False)
+    if gap < 1:
+        raise InputError(f"gap must be 1 or more, not {gap}.")
+    before, middle, after = frames[: -2 * gap], frames[gap:-gap], frames[2 * gap :]
+    return _clean_masks(_find_changes(middle, before) & _find_changes(middle, after))
 
 
 def camera_motion(first: Tensor, second: Tensor) -> Tensor:
@@ -90,97 +126,107 @@ def camera_motion(first: Tensor, second: Tensor) -> Tensor:
 
     It is the median motion of blocks, which a walker does not sway, and reads up to about 0.04.
     """
-    step = max(round(min(first.shape[1:]) / 120), 1)
-    first, second = (smooth(F.avg_pool2d(levels(frames), step)) for frames in (first, second))
-    exposure = _exposure(_sampled(first), _sampled(second))
+    shrink = max(round(min(first.shape[1:]) / 120), 1)
+    first, second = (smooth(F.avg_pool2d(levels(frames), shrink)) for frames in (first, second))
+    exposure = _exposure(_sample_pixels(first), _sample_pixels(second))
     motion = subpixel_motion(first / exposure, second, block=12, radius=4)
     # A plain wall's shading shifts with the walker's shadow, so only texture is believed.
-    across, down = gradients(first)
-    texture = F.avg_pool2d(across.abs_() + down.abs_(), 12)
-    return (motion * (texture > 2)[..., None]).flatten(1, 2).median(1).values.norm(
-        dim=1
-    ) / first.shape[1]
+    dx, dy = gradients(first)
+    is_textured = F.avg_pool2d(dx.abs_() + dy.abs_(), 12) > 2
+    median = (motion * is_textured[..., None]).flatten(1, 2).median(1).values
+    return median.norm(dim=1) / first.shape[1]
 
 
 def trim_ground(masks: Tensor, body: Geometry) -> Tensor:
     """Clear what lies on the ground beyond the reach of the shins, such as a hard shadow."""
-    down, across = (torch.arange(side, device=masks.device) for side in masks.shape[1:])
-    above_soles = (body.bottom[:, None] - down) / body.height[:, None].clamp(min=1)
-    shins = ((above_soles > 0.18) & (above_soles < 0.3)).view(torch.uint8)
-    columns = (masks.view(torch.uint8) * shins[..., None]).amax(1)
-    reach = 0.14 * body.height[:, None]
-    left = columns.argmax(1, keepdim=True) - reach
-    right = len(across) - columns.flip(1).argmax(1, keepdim=True) + reach
-    near = ((across >= left) & (across < right)).view(torch.uint8)
-    keep = near[:, None, :] | (above_soles > 0.18).view(torch.uint8)[..., None]
-    return (masks.view(torch.uint8) & keep).view(torch.bool)
+    pixels = masks.view(torch.uint8)  # Bytes are several times faster than bools.
+    y, x = (torch.arange(side, device=masks.device) for side in masks.shape[1:])
+    above_soles = (body.bottom[:, None] - y) / body.height[:, None].clamp(min=1)
+    is_above_feet = (above_soles > 0.18).byte()[..., None]
+    shin_columns = (pixels * (is_above_feet & (above_soles < 0.3)[..., None])).amax(1)
+    foot_length = 0.14 * body.height[:, None]
+    left = shin_columns.argmax(1, keepdim=True) - foot_length
+    right = len(x) - shin_columns.flip(1).argmax(1, keepdim=True) + foot_length
+    is_near = ((x >= left) & (x < right)).byte()[:, None, :]
+    return (pixels & (is_near | is_above_feet)).view(torch.bool)
 
 
-def _sampled(images: Tensor) -> Tensor:
+def _sample_pixels(images: Tensor) -> Tensor:
+    """About ``_SAMPLES`` evenly spread pixels of each image."""
     step = max(int((images.shape[1] * images.shape[2] / _SAMPLES) ** 0.5), 3)
     return images[:, ::step, ::step].flatten(1)
 
 
 def _exposure(samples: Tensor, scene_samples: Tensor) -> Tensor:
+    """How many times brighter each frame is than the scene, shape (N, 1, 1)."""
     return row_medians((samples + 1) / (scene_samples + 1))[:, None, None]
 
 
-def _smoothed(images: Tensor) -> Tensor:
-    """Grey levels times 16, as floats. Bytes are added as int16, at a third of the cost."""
+def _smooth_sixteenths(images: Tensor) -> Tensor:
+    """Smoothed grey levels times 16, as floats. Bytes are added as int16, at a third the cost."""
     wide = images.short() if images.dtype == torch.uint8 else levels(images).detach()
     return binomial_sums(wide).float()
 
 
-def _quantised(sixteenths: Tensor, exposure: Tensor | float = 1) -> Tensor:
-    return sixteenths.mul_(_STEPS / 16 / exposure).clamp_(0, _TOP).short()
+def _quantise(sixteenths: Tensor, exposure: Tensor | float = 1) -> Tensor:
+    return sixteenths.mul_(_STEPS / 16 / exposure).clamp_(0, _MAX_VALUE).short()
 
 
-def _scene(images: Tensor) -> _Scene:
-    smoothed = _smoothed(images)
-    samples, pixels = _sampled(smoothed) / 16, _quantised(smoothed)
+def _prepare_scene(images: Tensor) -> _Scene:
+    sixteenths = _smooth_sixteenths(images)
+    samples, pixels = _sample_pixels(sixteenths) / 16, _quantise(sixteenths)
     deep_shadow = (_DARKEST_SHADOW * pixels + 1).short()
     return _Scene(samples, pixels, dilate(pixels, 1), erode(pixels, 1), deep_shadow)
 
 
-def _changed(frames: Tensor, scenes: Tensor) -> Tensor:
+def _find_changes(frames: Tensor, scenes: Tensor) -> Tensor:
     """1 where ``frames`` shows something that one scene, or each one's own, does not, as uint8."""
-    shared = _scene(scenes) if len(scenes) == 1 else None
+    shared = _prepare_scene(scenes) if len(scenes) == 1 else None
 
-    def changed(tile: slice) -> Tensor:
-        return _margins(frames[tile], shared or _scene(scenes[tile])).clamp_(0, 1).byte()
+    def find(tile: slice) -> Tensor:
+        return _margins(frames[tile], shared or _prepare_scene(scenes[tile])).clamp_(0, 1).byte()
 
-    return tiled(changed, len(frames), 10 * frames.shape[1:].numel(), frames.device)
+    return tiled(find, len(frames), 10 * frames.shape[1:].numel(), frames.device)
 
 
 def _margins(frames: Tensor, scene: _Scene) -> Tensor:
-    """By how much each pixel passes the hardest test of being foreground: above 0 if it does."""
-    frames = _smoothed(frames)
-    samples = _sampled(frames) / 16
+    """By how much each pixel passes the hardest of three tests of being foreground.
+
+    A test is passed where its margin is above 0, so a maximum (``clamp_min_``) stands for "or" and
+    a minimum (``clamp_max_``) for "and". On int16 they are far quicker than comparisons.
+    """
+    sixteenths = _smooth_sixteenths(frames)
+    samples = _sample_pixels(sixteenths) / 16
     exposure = _exposure(samples, scene.samples)
     noise = row_medians((samples / exposure[:, 0] - scene.samples).abs_())[:, None, None]
-    threshold = (_STEPS * _NOISE_MULTIPLE * noise).clamp_(_STEPS * _LEAST_CHANGE, _TOP)
-    frames = _quantised(frames, exposure)
+    threshold = (_STEPS * _NOISE_MULTIPLE * noise).clamp_(_STEPS * _MIN_CHANGE, _MAX_VALUE)
+    pixels = _quantise(sixteenths, exposure)
     # Only what no neighbouring pixel of the scene explains, so that a slight shake shows nothing.
-    unexplained = (frames - scene.brightest).clamp_min_(scene.darkest - frames)
+    unexplained = (pixels - scene.brightest).clamp_min_(scene.darkest - pixels)
     unexplained -= (0.7 * threshold).short()
 
-    # A shadow dims the scene a little and smoothly; a body brings edges of its own.
-    change = frames - scene.pixels
+    # A shadow dims the scene a little and smoothly. A body brings edges, or is brighter, or darker.
+    change = pixels - scene.pixels
     highest, lowest = dilate(change, 1), erode(change, 1)
     edges = dilate(highest - lowest, 1).sub_(threshold.clamp(min=_STEPS * _SHARP_EDGE).short())
-    no_shadow = edges.clamp_min_(change).clamp_min_(scene.deep_shadow - frames)
+    no_shadow = edges.clamp_min_(change).clamp_min_(scene.deep_shadow - pixels)
+
     # Blur spreads a strong edge outward. Cutting it partway up puts the outline back.
-    part, whole = _OUTLINE
-    limit = highest.clamp_min_(lowest.neg_()).mul_(part).clamp_min_((whole * threshold).short())
-    return change.abs_().mul_(whole).sub_(limit).clamp_max_(unexplained).clamp_max_(no_shadow)
+    numerator, denominator = _OUTLINE
+    strongest = highest.clamp_min_(lowest.neg_())
+    cut = strongest.mul_(numerator).clamp_min_((denominator * threshold).short())
+    inside_outline = change.abs_().mul_(denominator).sub_(cut)
+    return inside_outline.clamp_max_(unexplained).clamp_max_(no_shadow)
 
 
-def _cleaned(changed: Tensor) -> Tensor:
-    count, height, width = changed.shape
+def _clean_masks(changes: Tensor) -> Tensor:
+    """Drop what is too thin to be part of a body, and then close small holes."""
+    count, height, width = changes.shape
     radius = max(round(height / 120), 1)
 
-    def cleaned(tile: slice) -> Tensor:
-        body = changed[tile] & dilate(erode(dilate(changed[tile], 1), 2), 2)
-        return erode(dilate(body, radius, down=2 * radius), radius, down=2 * radius)
+    def clean(tile: slice) -> Tensor:
+        near_thick_parts = dilate(erode(dilate(changes[tile], 1), 2), 2)
+        grown = dilate(changes[tile] & near_thick_parts, radius, radius_y=2 * radius)
+        return erode(grown, radius, radius_y=2 * radius)
 
-    return tiled(cleaned, count, 3 * height * width, changed.device).view(torch.bool)
+    return tiled(clean, count, 3 * height * width, changes.device).view(torch.bool)

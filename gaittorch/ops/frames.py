@@ -10,17 +10,23 @@ Frames = Tensor | PackedMasks
 """Shape (F, H, W): packed masks, bool masks, or numbers from 0 to 255."""
 
 
-def check_images(images: Frames, name: str) -> None:
-    if not isinstance(images, Tensor | PackedMasks):
+def check_images(images: Frames, name: str, *, allow_packed: bool = True) -> None:
+    """Refuse anything but a batch of images, calling the argument by its ``name``."""
+    if not isinstance(images, Frames if allow_packed else Tensor):
         raise InputError(f"{name} must be a tensor, not {type(images).__name__}.")
-    if len(images.shape) != 3:
+    if len(images.shape) != 3 or 0 in images.shape[1:]:
         raise InputError(f"{name} must have shape (N, H, W), not {tuple(images.shape)}.")
 
 
+def as_float(values: Tensor) -> Tensor:
+    """The same numbers as float32, unless they are float64."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
 def levels(frames: Frames) -> Tensor:
-    """The frames as floats from 0 to 255. Floating input keeps its precision."""
+    """The frames as floats from 0 to 255. Masks become 0 and 255."""
     if isinstance(frames, PackedMasks):
         frames = frames.unpack()
     if frames.dtype == torch.bool:
         return frames.view(torch.uint8).float().mul_(255)
-    return frames.to(torch.promote_types(frames.dtype, torch.float32))
+    return as_float(frames)

@@ -7,6 +7,7 @@ from torch import Tensor
 from gaittorch.ops.bits import PackedMasks, count_masks, pack_masks
 from gaittorch.ops.frames import Frames, check_images, levels
 from gaittorch.ops.segments import check_lengths, segment_sum
+from gaittorch.runtime.errors import InputError
 
 
 def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None) -> Tensor:
@@ -21,41 +22,58 @@ def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None)
         Images of shape (N, H, W) in [0, 255], on the device of ``frames``. Pixels that were set
         equally often are exactly equal, on every device.
 
-    >>> energy_image(torch.tensor([[[True, True]], [[True, False]]]), torch.tensor([2]))
-    tensor([[[255.0000, 127.5000]]])
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> masks = torch.tensor([[[True, True]], [[True, False]]])
+        >>> ops.energy_image(masks, torch.tensor([2]))
+        tensor([[[255.0000, 127.5000]]])
     """
     check_images(frames, "frames")
     lengths = check_lengths(lengths, frames.shape[0], frames.device)
     if isinstance(frames, Tensor) and frames.dtype == torch.bool:
         frames = pack_masks(frames)
-    if keep is None:
-        keep = torch.ones(frames.shape[0], dtype=torch.bool, device=frames.device)
-    elif isinstance(frames, PackedMasks):
-        frames = PackedMasks(frames.bits * keep.byte()[:, None, None], frames.width)
-    else:
-        frames = frames * keep[:, None, None]
+    if keep is not None and keep.shape != frames.shape[:1]:
+        raise InputError(f"keep must hold a bool for each of the {frames.shape[0]} frames.")
     if isinstance(frames, PackedMasks):
-        total = count_masks(frames, lengths) * 255
+        bits = frames.bits if keep is None else frames.bits * keep.byte()[:, None, None]
+        total = count_masks(PackedMasks(bits, frames.width), lengths) * 255
     else:
-        total = segment_sum(levels(frames), lengths)
-    return total / segment_sum(keep.long(), lengths).clamp(min=1)[:, None, None]
+        kept = frames if keep is None else frames * keep[:, None, None]
+        total = segment_sum(levels(kept), lengths)
+    counts = lengths if keep is None else segment_sum(keep.long(), lengths)
+    return total / counts.clamp(min=1)[:, None, None]
 
 
-def crop_to_body(images: Tensor) -> Tensor:
+def crop_to_body(images: Frames) -> Tensor:
     """Stretch the bounding box of each image's non-zero pixels over the whole image.
 
     Args:
-        images: Floats of shape (N, H, W). Resampling is bilinear.
+        images: Masks, or values from 0 to 255, shape (N, H, W).
+
+    Returns:
+        Floats of the same shape, resampled bilinearly and rounded to 1/256 of a grey level.
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> ops.crop_to_body(torch.tensor([[[0.0, 10.0, 50.0, 0.0, 0.0]]]))
+        tensor([[[10., 20., 30., 40., 50.]]])
     """
     check_images(images, "images")
-    axes = []
-    for profile in images.amax(1), images.amax(2):
-        size = profile.shape[1]
-        occupied = (profile > 0).byte()
-        first, last = occupied.argmax(1), size - 1 - occupied.flip(1).argmax(1)
-        share = torch.linspace(0, 1, size, dtype=images.dtype, device=images.device)
-        axes.append((first[:, None] + share * (last - first)[:, None]) * 2 / max(size - 1, 1) - 1)
-    grid = torch.stack(torch.broadcast_tensors(axes[0][:, None, :], axes[1][:, :, None]), -1)
-    stretched = F.grid_sample(images[:, None], grid, padding_mode="border", align_corners=True)
+    images = levels(images)
+    x, y = _span_grid(images.amax(1)), _span_grid(images.amax(2))
+    grid = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), -1)
+    cropped = F.grid_sample(images[:, None], grid, padding_mode="border", align_corners=True)
     # Interpolation leaves rounding noise on flat ground, which crisp LBP would read as texture.
-    return (stretched[:, 0] * 256).round() / 256
+    cropped.detach().mul_(256).round_().div_(256)  # The gradient passes this by.
+    return cropped[:, 0]
+
+
+def _span_grid(profile: Tensor) -> Tensor:
+    """Even points from each row's first non-zero entry to its last, on a scale from -1 to 1."""
+    size, is_occupied = profile.shape[1], (profile > 0).byte()
+    first = is_occupied.argmax(1, keepdim=True)
+    last = size - 1 - is_occupied.flip(1).argmax(1, keepdim=True)
+    share = torch.linspace(0, 1, size, dtype=profile.dtype, device=profile.device)
+    return (first + share * (last - first)) * 2 / max(size - 1, 1) - 1

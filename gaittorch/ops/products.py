@@ -7,8 +7,8 @@ from torch.backends import mkldnn
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.host import row_products
 
-_LEAST_MULTIPLICATIONS = 1 << 26
-_LEAST_VALUES = 1 << 20  # Of a large matrix that a few rows are multiplied with.
+_MIN_MULTIPLICATIONS = 1 << 26
+_MIN_VALUES = 1 << 20  # Of a large matrix that a few rows are multiplied with.
 _FEW_ROWS = 64
 
 
@@ -18,16 +18,16 @@ def inner_products(first: Tensor, second: Tensor) -> Tensor:
     if not (first.is_cpu and first.dtype == torch.float32 and mkldnn.is_available()):
         return first @ second.T
     if len(first) >= _FEW_ROWS:
-        if first.numel() * len(second) >= _LEAST_MULTIPLICATIONS:
-            return _convolved(first, second)
-    elif len(first) and second.numel() >= _LEAST_VALUES and second.is_contiguous():
+        if first.numel() * len(second) >= _MIN_MULTIPLICATIONS:
+            return _by_convolution(first, second)
+    elif len(first) and second.numel() >= _MIN_VALUES and second.is_contiguous():
         if len(first) == 1:
             return row_products(second, first[0])[None]
-        return _convolved(second, first).T.contiguous()
+        return _by_convolution(second, first).T.contiguous()
     return first @ second.T
 
 
-def _convolved(first: Tensor, second: Tensor) -> Tensor:
+def _by_convolution(first: Tensor, second: Tensor) -> Tensor:
     """As a 1x1 convolution the product goes to oneDNN, which uses AVX-512 on every make of CPU.
 
     The matmul's MKL does so only on Intel's, and takes twice as long on AMD's. Only ``second`` is

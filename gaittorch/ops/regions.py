@@ -1,14 +1,16 @@
 """Ways to cut a body into regions."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, product
 
 from gaittorch.runtime.errors import InputError
 
 Region = tuple[float, float, float, float]
 """Top, bottom, left and right, as shares of an image's height and width."""
+Box = tuple[int, int, int, int]
+"""Top, left, height and width, in pixels."""
 
-_MOST_CELLS_A_SIDE = 1024
+_MAX_CELLS_A_SIDE = 1024
 
 # Binsaadoon and El-Alfy give one boundary, the head's. The others follow the body: chest, waist,
 # hips, knees and ankles, with bands split further as the count grows.
@@ -22,41 +24,43 @@ _PAPER_BANDS = {
 
 
 def body_regions(spec: int | str, height: int = 64) -> tuple[Region, ...]:
-    """The fuzzy-LBP paper's 1, 5, 7, 8 or 10 regions, or a grid such as ``"16x2"`` (rows first).
+    """Cut a body into the regions that :func:`lbp` and :func:`fuzzy_lbp` describe.
 
-    ``"rows"`` makes a region of each row of an image of this ``height``.
+    Args:
+        spec: The fuzzy-LBP paper's 1, 5, 7, 8 or 10 bands; a grid such as ``"16x2"``, rows first;
+            or ``"rows"``, for a region of each row of pixels.
+        height: The number of those rows.
 
-    >>> body_regions("2x1")
-    ((0.0, 0.5, 0.0, 1.0), (0.5, 1.0, 0.0, 1.0))
+    Returns:
+        The top, bottom, left and right of each region, as shares of the image's sides.
+
+    Example:
+        >>> from gaittorch import ops
+        >>> ops.body_regions("2x1")
+        ((0.0, 0.5, 0.0, 1.0), (0.5, 1.0, 0.0, 1.0))
     """
     text = str(spec).strip().lower()
     if text == "rows":
-        return tuple((row / height, (row + 1) / height, 0, 1) for row in range(height))
+        return _grid(height, 1)
     if text in map(str, _PAPER_BANDS):
         return tuple((top, bottom, 0, 1) for top, bottom in pairwise(_PAPER_BANDS[int(text)]))
     grid = re.fullmatch(r"([1-9]\d{0,3})x([1-9]\d{0,3})", text)
-    if not grid or max(map(int, grid.groups())) > _MOST_CELLS_A_SIDE:
-        raise InputError(
-            f"regions must be 1, 5, 7, 8, 10, rows, or a grid such as 16x2, not {spec!r}."
-        )
-    rows, columns = int(grid[1]), int(grid[2])
-    return tuple(
-        (row / rows, (row + 1) / rows, column / columns, (column + 1) / columns)
-        for row in range(rows)
-        for column in range(columns)
-    )
+    if grid and max(int(grid[1]), int(grid[2])) <= _MAX_CELLS_A_SIDE:
+        return _grid(int(grid[1]), int(grid[2]))
+    raise InputError(f"regions must be 1, 5, 7, 8, 10, rows, or a grid such as 16x2, not {spec!r}.")
 
 
-def region_pixels(
-    regions: tuple[Region, ...], height: int, width: int
-) -> list[tuple[int, int, int, int]]:
-    """Round regions to whole pixels: top, left, height and width of each."""
+def _grid(rows: int, columns: int) -> tuple[Region, ...]:
+    cells = product(range(rows), range(columns))
+    return tuple((y / rows, (y + 1) / rows, x / columns, (x + 1) / columns) for y, x in cells)
+
+
+def region_pixels(regions: tuple[Region, ...], height: int, width: int) -> list[Box]:
+    """Round regions to whole pixels."""
     boxes = []
     for region in regions:
-        top, bottom, left, right = (
-            int(share * size + 0.5)
-            for share, size in zip(region, (height, height, width, width), strict=True)
-        )
+        top, bottom = (int(share * height + 0.5) for share in region[:2])
+        left, right = (int(share * width + 0.5) for share in region[2:])
         if not (0 <= top < bottom <= height and 0 <= left < right <= width):
             raise InputError(
                 f"a region is empty or outside the {height}x{width} pixels. Use fewer regions."

@@ -45,8 +45,8 @@ def owners(lengths: Tensor, total: int | None = None) -> Tensor:
 
 def ranges(first: Tensor, lengths: Tensor, total: int | None = None) -> Tensor:
     """``arange(first[i], first[i] + lengths[i])`` for every ``i``, end to end."""
-    owner = owners(lengths, total)
-    return torch.arange(owner.shape[0], device=owner.device) + (first - starts(lengths))[owner]
+    shifts = (first - starts(lengths))[owners(lengths, total)]
+    return torch.arange(len(shifts), device=shifts.device) + shifts
 
 
 def segment_sum(values: Tensor, lengths: Tensor) -> Tensor:
@@ -73,12 +73,11 @@ def windows(lengths: Tensor, size: int, total: int) -> tuple[Tensor, Tensor, Ten
         counts[-1:] += count - counts.sum()
     else:
         count = int(counts.sum())
-    owner = owners(counts, count)
-    first = (
-        starts(lengths)[owner] + (torch.arange(count, device=device) - starts(counts)[owner]) * size
-    )
+    segment_ids = owners(counts, count)
+    place = torch.arange(count, device=device) - starts(counts)[segment_ids]  # In its sequence.
+    first = starts(lengths)[segment_ids] + place * size
     rows = first[:, None] + torch.arange(size, device=device)
-    last = lengths.cumsum(0)[owner, None] - 1
+    last = lengths.cumsum(0)[segment_ids, None] - 1
     return rows.minimum(last), rows <= last, counts
 
 
@@ -86,8 +85,8 @@ def windows(lengths: Tensor, size: int, total: int) -> tuple[Tensor, Tensor, Ten
 def weighted_sums(values: Tensor, lengths: Tensor, weights: Tensor) -> Tensor:
     """``weights.T @ values`` within each sequence: shapes (F, C) and (F, K) give (N, K, C)."""
     rows, inside, counts = windows(lengths, 32, len(values))
-    runs = values.index_select(0, rows.flatten()).view(*rows.shape, values.shape[1])
-    return segment_sum((weights[rows] * inside[..., None]).mT @ runs, counts)
+    windowed = values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return segment_sum((weights[rows] * inside[..., None]).mT @ windowed, counts)
 
 
 def elapsed(times: Tensor, lengths: Tensor, total: int) -> Tensor:

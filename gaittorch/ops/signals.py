@@ -6,7 +6,7 @@ from torch import Tensor
 
 from gaittorch.ops.alignment import Geometry
 from gaittorch.ops.bits import PackedMasks, pack_masks
-from gaittorch.ops.frames import Frames, check_images, levels
+from gaittorch.ops.frames import Frames, as_float, check_images, levels
 from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, starts
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.threads import tiled
@@ -25,11 +25,20 @@ def shape_signals(frames: Frames, geometry: Geometry) -> Tensor:
     Returns:
         Shape (F, 3): the bounding box's width over its height; the width of the lower limbs,
         which is the outline's mean over the lowest quarter of the rows; and the area.
+        A blank frame's first signal is NaN.
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> masks = torch.zeros(1, 80, 100, dtype=torch.bool)
+        >>> masks[0, 8:72, 40:56] = True
+        >>> ops.shape_signals(ops.align(masks), ops.locate_body(masks)).tolist()
+        [[0.25, 16.0, 1024.0]]
     """
-    edges = edge_signals(frames, bands=4)
-    if geometry.area.shape != edges.shape[:1]:
-        raise InputError(f"there are {len(edges)} frames, but geometry for {len(geometry.area)}.")
-    limbs = (edges[:, 3] + edges[:, 7]) * geometry.height
+    left, right = edge_signals(frames, bands=4).chunk(2, 1)
+    if len(geometry.area) != len(left):
+        raise InputError(f"there are {len(left)} frames, but geometry for {len(geometry.area)}.")
+    limbs = (left[:, -1] + right[:, -1]) * geometry.height
     return torch.stack([geometry.width / geometry.height, limbs, geometry.area], 1)
 
 
@@ -45,8 +54,11 @@ def edge_signals(frames: Frames, *, bands: int = 16) -> Tensor:
     Returns:
         Shape (F, 2 * bands): the left reaches from head to foot, and then the right ones.
 
-    >>> edge_signals(torch.tensor([[[0, 1, 1, 0], [1, 0, 0, 1]]]).bool(), bands=2)
-    tensor([[0.5000, 1.0000, 0.5000, 1.0000]])
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> ops.edge_signals(torch.tensor([[[0, 1, 1, 0], [1, 0, 0, 1]]]).bool(), bands=2)
+        tensor([[0.5000, 1.0000, 0.5000, 1.0000]])
     """
     check_images(frames, "frames")
     if bands < 1:
@@ -64,35 +76,51 @@ def edge_signals(frames: Frames, *, bands: int = 16) -> Tensor:
 
 def row_reaches(masks: PackedMasks) -> Tensor:
     """Pixels to the left and right of the centre in each row, as floats of shape (F, 2, H)."""
-    count, height, width = masks.shape
-    places, values = (torch.arange(n, device=masks.device) for n in (masks.bits.shape[2], 256))
-    bit = torch.arange(8, device=masks.device)
-    columns, is_set = 8 * places[:, None, None] + bit, values[:, None] >> bit & 1
-    # A table of how far each value of each byte of a row lies from the far side of the image.
-    index = masks.bits.flatten(0, 1).T.int().contiguous().add_(256 * places[:, None].int())
-    left, right = (
-        (is_set * ramp).amax(2).flatten().float().index_select(0, index.flatten())
-        .view(len(places), count, height).amax(0)
-        for ramp in (width - columns, columns + 1)
-    )  # fmt: skip
+    width, row_bytes = masks.width, masks.bits.shape[2]
+    place, value, bit = (torch.arange(size, device=masks.device) for size in (row_bytes, 256, 8))
+    columns, is_set = 8 * place[:, None, None] + bit, (value[:, None] >> bit) & 1
+    index = masks.bits.movedim(2, 0).int().contiguous().add_(256 * place[:, None, None].int())
+
+    def furthest(distances: Tensor) -> Tensor:
+        """Each row's greatest distance, from a table for every value of a byte at every place."""
+        table = (is_set * distances).amax(2).flatten().float()
+        return table.index_select(0, index.flatten()).view(index.shape).amax(0)
+
+    left, right = furthest(width - columns), furthest(columns + 1)  # From the opposite sides.
     reach = torch.stack([left - (width - width // 2), right - width // 2], 1)
     return reach.mul_(right.sign()[:, None])  # An empty row reaches nowhere.
 
 
 def clipped_frames(geometry: Geometry, lengths: Tensor) -> Tensor:
-    """Which frames a margin inside the image may have cut, shape (sum(lengths),).
+    """Find the frames that a margin inside the image may have cut.
 
     Some sets blank the image's sides, so a walker who enters is cut without touching its edge.
     Such frames reach exactly as far as the furthest of their sequence. Nothing is marked unless
     the walker moves sideways by more than their height, so a treadmill or aligned data loses none.
+
+    Args:
+        geometry: Where the body was in the original frames of all sequences, end to end.
+        lengths: Frames in each sequence, shape (N,).
+
+    Returns:
+        Whether each frame may be cut, as bool of shape (sum(lengths),).
+
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> masks = torch.zeros(4, 8, 40)
+        >>> for frame, left in enumerate([0, 10, 20, 30]):
+        ...     masks[frame, :, left : left + 4] = 1
+        >>> ops.clipped_frames(ops.locate_body(masks), [4])
+        tensor([ True, False, False,  True])
     """
-    total, device = geometry.left.shape[0], geometry.left.device
-    lengths = check_lengths(lengths, total, device)
-    owner = owners(lengths, total)
+    total = len(geometry.area)
+    segment_ids = owners(check_lengths(lengths, total, geometry.area.device), total)
+    # The maximum of a negated position is the one furthest to the left.
     sides = torch.stack([-geometry.left, geometry.right, -geometry.centre, geometry.centre], 1)
-    furthest = _segment_max(sides, owner, len(lengths))[owner]
-    crosses = furthest[:, 2] + furthest[:, 3] > geometry.height
-    return crosses & (sides == furthest)[:, :2].any(1)
+    furthest = _segment_max(sides, segment_ids, len(lengths))[segment_ids]
+    travel, is_furthest = furthest[:, 2] + furthest[:, 3], (sides == furthest)[:, :2].any(1)
+    return is_furthest & (travel > geometry.height)
 
 
 def resample(
@@ -114,16 +142,20 @@ def resample(
             among its signals counts as missing.
         lengths: Frames in each sequence, shape (N,).
         times: Seconds at each frame, rising within a sequence, shape (sum(lengths),).
-        steps, step_s: How many samples to take, and how far apart.
+        steps: How many samples to take.
+        step_s: Seconds from one sample to the next.
         longest_gap_s: Nothing is made up between frames that lie further apart than this. A
             tensor gives one value for each sequence.
 
     Returns:
         Shape (N, steps, D), with NaN in longer gaps and after the sequence's end.
 
-    >>> values, times = torch.tensor([[0.0], [4.0], [9.0]]), torch.tensor([0.0, 0.2, 0.5])
-    >>> resample(values, [3], times, steps=7, step_s=0.1, longest_gap_s=0.2).flatten()
-    tensor([0., 2., 4., nan, nan, 9., nan])
+    Example:
+        >>> import torch
+        >>> from gaittorch import ops
+        >>> values, times = torch.tensor([[0.0], [4.0], [9.0]]), torch.tensor([0.0, 0.2, 0.5])
+        >>> ops.resample(values, [3], times, steps=7, step_s=0.1, longest_gap_s=0.2).flatten()
+        tensor([0., 2., 4., nan, nan, 9., nan])
     """
     if values.ndim != 2:
         raise InputError(f"values must have shape (frames, signals), not {tuple(values.shape)}.")
@@ -133,14 +165,14 @@ def resample(
             f"steps must be 1 or more, step_s {1 / _TICKS_PER_S} or more, and longest_gap_s 0 or "
             f"more, not {steps}, {step_s} and {longest_gap_s}."
         )
-    total, device = values.shape[0], values.device
+    values, total, device = as_float(values), len(values), values.device
     lengths = check_lengths(lengths, total, device)
     ticks = _ticks(elapsed(times, lengths, total))
     if not total:
         return values.new_full((len(lengths), steps, values.shape[1]), torch.nan)
-    owner, present = owners(lengths, total), values.isfinite().all(1)
+    segment_ids, present = owners(lengths, total), values.isfinite().all(1)
     # One rising clock for the batch, on which sequences lie far apart and missing frames last.
-    clock, order = (ticks + owner * _SEQUENCE_TICKS).where(present, 1 << 62).sort(stable=True)
+    clock, order = (ticks + segment_ids * _SEQUENCE_TICKS).where(present, 2**62).sort(stable=True)
     offsets = _ticks(torch.arange(steps, dtype=torch.float64, device=device) * step_s)
     wanted = _best_starts(clock, offsets[-1], segment_sum(present.long(), lengths)) + offsets
 
@@ -168,16 +200,18 @@ def _best_starts(clock: Tensor, span: Tensor, counts: Tensor) -> Tensor:
     """
     total, sequences = clock.shape[0], counts.shape[0]
     row = torch.arange(total, device=clock.device)
-    owner = (clock // _SEQUENCE_TICKS).clamp(max=sequences)  # Missing frames get one of their own.
+    # Missing frames make one more sequence.
+    segment_ids = (clock // _SEQUENCE_TICKS).clamp(max=sequences)
     end = torch.searchsorted(clock, clock + span + 1, right=True)
-    off_centre = (row + end - F.pad(2 * starts(counts) + counts, (0, 1))[owner]).abs()
-    merit = (end - row) * 2 * total - off_centre
-    best = merit == _segment_max(merit, owner, sequences + 1)[owner]
-    first = _segment_max(clock.where(best, -1), owner, sequences + 1)[:-1]
+    twice_centre = F.pad(2 * starts(counts) + counts, (0, 1))[segment_ids]
+    # A single frame more outweighs any distance from the centre.
+    merit = (end - row) * 2 * total - (row + end - twice_centre).abs()
+    best = merit == _segment_max(merit, segment_ids, sequences + 1)[segment_ids]
+    first = _segment_max(clock.where(best, -1), segment_ids, sequences + 1)[:-1]
     return first.where(counts > 0, -_SEQUENCE_TICKS)[:, None]
 
 
-def _segment_max(values: Tensor, owner: Tensor, count: int) -> Tensor:
-    index = owner.view(-1, *[1] * (values.ndim - 1)).expand_as(values)
+def _segment_max(values: Tensor, segment_ids: Tensor, count: int) -> Tensor:
+    index = segment_ids.view(-1, *[1] * (values.ndim - 1)).expand_as(values)
     greatest = values.new_zeros(count, *values.shape[1:])
     return greatest.scatter_reduce_(0, index, values, "amax", include_self=False)
