@@ -3,7 +3,18 @@
 import re
 from pathlib import Path
 
-from eval import accuracy, dynamics_speed, flbp_paper, fused, pipelines, scale, speed, stages, stps
+from eval import (
+    accuracy,
+    dynamics_speed,
+    flbp_paper,
+    fused,
+    libraries,
+    pipelines,
+    scale,
+    speed,
+    stages,
+    stps,
+)
 from eval.measure import OURS, duration, load_results, markdown
 
 ROOT = Path(__file__).parents[1]
@@ -50,6 +61,7 @@ def blocks() -> dict[str, str]:
         "speed-headline": speed_headline(),
         "races": speed.races_table({"video": times["video"]} | learning),
         "stages": stages.table(load_results("stages")),
+        "libraries": libraries.table(load_results("libraries")),
         "pipelines": pipelines.table(load_results("pipelines")),
         **scale.tables(load_results("scale")),
         "dynamics-scale": dynamics_speed.scale_table(learning),

@@ -1,12 +1,11 @@
 """A picture of every stage for one walk, to show why a clip worked or failed."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
 from gaittorch import ops
 from gaittorch.data import Batch, Data, Store, load
@@ -24,6 +23,14 @@ from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike, replacing
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg")
+_PANELS = [
+    ["frame", "mask", "track", "track"],
+    ["cycle", "cycle", "cycle", "cycle"],
+    ["motion", "hog", "spectrum", "spectrum"],
+]
+_CYCLE_FRAMES, _HOG_CELL, _HOG_BINS = 12, 4, 9
+_ARROWS = {"angles": "xy", "scale_units": "xy"}  # Measured in the image's own pixels.
+_STROKES = _ARROWS | {"headaxislength": 0, "headlength": 0, "minlength": 0, "pivot": "middle"}
 _STATES = {
     Flaw.NONE: ("usable", "tab:green"),
     Flaw.CUT_OFF: ("cut off", "tab:orange"),
@@ -32,20 +39,15 @@ _STATES = {
 }
 
 
-@dataclass
-class _Footage:
-    """Each frame's time, position and flaw, and the one frame that shows the most."""
-
-    track: list[tuple[float, float, int]] = field(default_factory=list)
-    merit: tuple[bool, float] = (False, -np.inf)
-    pixels: NDArray[Any] | None = None
-    mask: NDArray[Any] | None = None
-
-
 def preview(data: Data, file: PathLike, **options: Any) -> None:
     """Draw the first walk of ``data``: frame, mask, passes, cycle, motion, HOG and spectrum.
 
-    A video with no usable pass is drawn as far as it got. ``options`` are those of ``load``.
+    A video with no usable pass is drawn as far as it got.
+
+    Args:
+        data: A video, a folder of walks, or a store.
+        file: Where to save the picture, as ``.png``, ``.pdf``, ``.svg`` or ``.jpg``.
+        options: Those of :func:`load`.
     """
     from matplotlib.figure import Figure
 
@@ -55,18 +57,11 @@ def preview(data: Data, file: PathLike, **options: Any) -> None:
     source = data.source if isinstance(data, Store) else data
     check_outputs(target, inputs=[source, options.get("background")])
     figure = Figure(figsize=(13, 9), layout="constrained")
-    axes = figure.subplot_mosaic(
-        [
-            ["frame", "mask", "track", "track"],
-            ["cycle"] * 4,
-            ["motion", "hog", "spectrum", "spectrum"],
-        ],
-        height_ratios=(3, 2, 3),
-    )
+    axes = figure.subplot_mosaic(_PANELS, height_ratios=(3, 2, 3))  # type: ignore[arg-type]
     try:
         store = load(data, **options).usable()
         record: Record = store.walks[0]
-        verdict = " (SYNTHETIC data)" * store.synthetic
+        verdict = " (SYNTHETIC data)" if store.synthetic else ""
         if store.preparation.energy:
             raise InputError(f"{store.source} has only energy images, and a preview draws frames.")
         _draw_walk(axes, next(store.take([0]).batches()))
@@ -77,8 +72,8 @@ def preview(data: Data, file: PathLike, **options: Any) -> None:
         verdict = ": " + next(skip.reason for skip in error.skips if skip.path == record.path)
     if not isinstance(data, Store) and not is_store(Path(data)) and is_video(record.path):
         root = discover(Path(data), options.get("layout")).root
-        how = preparation_of(background=options.get("background", "auto"))
-        _draw_footage(axes, _watch(root / record.path, how.background_of(root, record)))
+        preparation = preparation_of(background=options.get("background", "auto"))
+        _draw_video(axes, root / record.path, preparation.background_of(root, record))
     for panel in axes.values():
         panel.set_visible(panel.has_data())
     figure.suptitle(record.path + verdict, parse_math=False, wrap=True)
@@ -86,90 +81,89 @@ def preview(data: Data, file: PathLike, **options: Any) -> None:
         figure.savefig(partial, format=target.suffix[1:], dpi=100)
 
 
-def _watch(file: Path, background: Path | str) -> _Footage:
-    footage = _Footage()
+def _draw_video(axes: dict[Any, Any], file: Path, background: Path | str) -> None:
+    """The walker's track, and the frame that shows the most, with the box taken for the body."""
+    from kornia.image import draw_rectangle
+
+    track, best_merit = [], (False, -np.inf)
     for block in segment(read_video(file, lambda problem: None), background, torch.device("cpu")):
+        body = block.body
+        boxes = torch.stack([body.left - 1, body.top - 1, body.right, body.bottom], 1)
         for row, frame in enumerate(block.frames):
-            flaw, place = (
-                int(block.flaws[row]),
-                float(block.body.centre[row]) / block.masks.shape[2],
-            )
-            footage.track.append((frame.seconds, place, flaw))
-            merit = flaw == Flaw.NONE, float(block.body.area[row]) * (0.6 - abs(place - 0.5))
-            if merit > footage.merit:
-                footage.merit, footage.pixels, footage.mask = (
-                    merit,
-                    frame.pixels,
-                    block.masks[row].numpy(),
-                )
-    return footage
-
-
-def _show(panel: Any, title: str, image: Any, **style: Any) -> None:
-    panel.imshow(
-        image.numpy() if isinstance(image, torch.Tensor) else image,
-        cmap="gray",
-        interpolation="nearest",
-        **style,
-    )
-    panel.set(title=title, xticks=[], yticks=[])
-
-
-def _draw_footage(axes: dict[Any, Any], footage: _Footage) -> None:
-    _show(axes["frame"], "Frame", footage.pixels, vmin=0, vmax=255)
-    _show(axes["mask"], "Mask", footage.mask, vmin=0, vmax=1)
-    seconds, places, flaws = np.array(footage.track).T
+            flaw, place = int(block.flaws[row]), float(body.centre[row]) / block.masks.shape[2]
+            track.append((frame.seconds, place, flaw))
+            # A usable frame comes first, and then a large body near the middle.
+            merit = flaw == Flaw.NONE, float(body.area[row]) * (0.6 - abs(place - 0.5))
+            if merit > best_merit:
+                best_merit, pixels, mask, box = merit, frame.pixels, block.masks[row], boxes[row]
+    if not track:
+        return
+    cyan = torch.tensor([0.0, 1.0, 1.0])
+    boxed = draw_rectangle(mask.float().repeat(1, 3, 1, 1), box[None, None], cyan)[0]
+    _show(axes["frame"], "Frame", pixels, vmin=0, vmax=255)
+    _show(axes["mask"], "Mask", boxed.movedim(0, 2))
+    panel, (seconds, places, flaws) = axes["track"], np.array(track).T
     for flaw, (label, colour) in _STATES.items():
-        axes["track"].plot(
-            seconds[flaws == flaw], places[flaws == flaw], ".", color=colour, label=label
-        )
-    axes["track"].set(title="Where the walker is", xlabel="Seconds", ylabel="Left to right")
-    axes["track"].set(xlim=(0, max(seconds[-1], 1)), ylim=(-0.05, 1.05))
-    axes["track"].legend(loc="center left", bbox_to_anchor=(1, 0.5))
+        panel.plot(seconds[flaws == flaw], places[flaws == flaw], ".", color=colour, label=label)
+    panel.set(title="Where the walker is", xlabel="Seconds", ylabel="Left to right")
+    panel.set(xlim=(0, max(seconds[-1], 1)), ylim=(-0.05, 1.05))
+    panel.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _draw_walk(axes: dict[Any, Any], batch: Batch) -> None:
-    method = TimeSpectra()
-    masks = batch.masks.unpack()
+    method, masks = TimeSpectra(), batch.masks.unpack()
     period = ops.gait_period(masks, batch.lengths, batch.times)
-    cycle = (ops.gait_cycles(period, batch.lengths, batch.times) == 0).nonzero()[:, 0]
-    title = f"One gait cycle of {float(period):.2f} s" if len(cycle) else "Less than a gait cycle"
-    cycle = cycle if len(cycle) else torch.arange(len(masks))
-    shown = cycle[torch.linspace(0, len(cycle) - 1, 12).round().long()]
-    _show(axes["cycle"], f"{title}, aligned and walking leftward", torch.cat([*masks[shown]], 1))
-
-    pictures, motion = ops.dynamic_images(masks, block=method.block // 2, radius=method.radius)
-    frame = int(pictures.sum((1, 2)).argmax())
-    _show(axes["motion"], "Motion", masks[frame], vmin=0, vmax=2)
-    y, x = _centres(motion.shape[1:3], method.block // 2)
-    moves = motion[frame].masked_fill((motion[frame] == 0).all(2, keepdim=True), torch.nan)
-    axes["motion"].quiver(
-        x, y, *moves.unbind(2), color="yellow", angles="xy", scale_units="xy", scale=0.6
-    )
-
-    _show(axes["hog"], "HOG of the moving edges", pictures[frame], vmax=2 * pictures[frame].max())
-    cells = ops.orientation_histograms(*gradients(pictures[frame, None]), cell=4, bins=9)
-    y, x = _centres(cells.shape[1:3], 4)
-    for place, strength in enumerate((cells[0] / cells.max()).sqrt().unbind(2)):
-        along = np.pi * ((place + 0.5) / cells.shape[-1] + 0.5)
-        across, down = strength * np.cos(along), strength * np.sin(along)
-        style = {"headaxislength": 0, "headlength": 0, "minlength": 0, "pivot": "middle"}
-        axes["hog"].quiver(
-            x, y, across, down, color="cyan", angles="xy", scale_units="xy", scale=0.15, **style
-        )
-
+    cycle = masks[ops.gait_cycles(period, batch.lengths, batch.times) == 0]
+    if len(cycle):
+        _draw_frames(axes["cycle"], f"One gait cycle of {float(period):.2f} s", cycle)
+    else:
+        _draw_frames(axes["cycle"], "Less than a gait cycle", masks)
+    _draw_motion(axes, masks, block=method.block // 2, radius=method.radius)
     channels, usable = method.describe(batch, method.histograms)
     if usable.sum() > 1:
-        rate = 1 / float(batch.times.diff().median())
-        power = ops.welch(channels[usable].flatten(1).T, fs=rate, nperseg=128, nfft=256).mean(0)
-        axes["spectrum"].plot(torch.fft.rfftfreq(256, 1 / rate), power)
-        for harmonic, name in (1, "stride"), (2, "step"):
-            axes["spectrum"].axvline(
-                harmonic / float(period), color=f"C{harmonic}", ls="--", label=name
-            )
-        axes["spectrum"].set(title="Power spectrum of the HOG", xlabel="Hz", xlim=(0, 8), yticks=[])
-        axes["spectrum"].legend()
+        fps = 1 / float(batch.times.diff().median())
+        _draw_spectrum(axes["spectrum"], channels[usable].flatten(1).T, fps, float(period))
 
 
-def _centres(shape: Any, side: int) -> Any:
-    return np.meshgrid(*((np.arange(count) + 0.5) * side - 0.5 for count in shape), indexing="ij")
+def _draw_frames(panel: Any, title: str, masks: Tensor) -> None:
+    from kornia.image import make_grid
+
+    shown = masks[torch.linspace(0, len(masks) - 1, _CYCLE_FRAMES).round().long()]
+    grid = make_grid(shown[:, None].float(), n_row=_CYCLE_FRAMES)[0]
+    _show(panel, f"{title}, aligned and walking leftward", grid)
+
+
+def _draw_motion(axes: dict[Any, Any], masks: Tensor, block: int, radius: int) -> None:
+    """The motion and its HOG, in the frame that moves the most."""
+    pictures, motion = ops.dynamic_images(masks, block=block, radius=radius)
+    frame = int(pictures.sum((1, 2)).argmax())
+    picture, moves = pictures[frame], motion[frame]
+    _show(axes["motion"], "Motion", masks[frame], vmin=0, vmax=2)
+    dx, dy = moves.where(moves.any(2, keepdim=True), torch.nan).unbind(2)  # No dots where still.
+    axes["motion"].quiver(*_centres(moves, block), dx, dy, color="yellow", scale=0.6, **_ARROWS)
+
+    _show(axes["hog"], "HOG of the moving edges", picture, vmax=2 * picture.max())
+    cells = ops.orientation_histograms(*gradients(picture[None]), cell=_HOG_CELL, bins=_HOG_BINS)[0]
+    for orientation, strength in enumerate((cells / cells.max()).sqrt().unbind(2)):
+        along_edge = np.pi * (orientation + 0.5) / _HOG_BINS + np.pi / 2
+        dx, dy = strength * np.cos(along_edge), strength * np.sin(along_edge)
+        axes["hog"].quiver(*_centres(dx, _HOG_CELL), dx, dy, color="cyan", scale=0.15, **_STROKES)
+
+
+def _draw_spectrum(panel: Any, signals: Tensor, fps: float, period: float) -> None:
+    power = ops.welch(signals, fs=fps, nperseg=128, nfft=256).mean(0)
+    panel.plot(torch.fft.rfftfreq(256, 1 / fps), power)
+    panel.axvline(1 / period, color="C1", ls="--", label="stride")
+    panel.axvline(2 / period, color="C2", ls="--", label="step")
+    panel.set(title="Power spectrum of the HOG", xlabel="Hz", xlim=(0, 8), yticks=[])
+    panel.legend()
+
+
+def _show(panel: Any, title: str, image: Any, **style: Any) -> None:
+    panel.imshow(np.asarray(image), cmap="gray", interpolation="nearest", **style)
+    panel.set(title=title, xticks=[], yticks=[])
+
+
+def _centres(cells: Tensor, side: int) -> list[Any]:
+    """The x of each column of cells and the y of each row, in pixels."""
+    return [(np.arange(count) + 0.5) * side - 0.5 for count in (cells.shape[1], cells.shape[0])]
