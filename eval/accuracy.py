@@ -31,15 +31,15 @@ def figures(values: dict[str, float], form: str = ".1f") -> str:
 
 def table(methods: dict[str, Any]) -> str:
     first = next(iter(methods.values()))
-    groups = {"": "All probes", "_enrolled": "Person enrolled", "_untuned": "Untuned subjects"}
-    groups = {
-        g: title for g, title in groups.items() if not g or first[f"probes{g}"] != first["probes"]
-    }
+    groups = {"": "All probes", "_enrolled": "Person enrolled", "_untuned": "Held-out subjects"}
+    for suffix in "_enrolled", "_untuned":
+        if first[f"probes{suffix}"] == first["probes"]:  # The column would repeat the first.
+            del groups[suffix]
     rows = [[" / ".join(first["probes"]), *groups.values()]]
-    rows += [
-        [f"`{name}`", *(figures(r[f"rank1{g}"]) for g in groups)] for name, r in methods.items()
-    ]
-    return markdown([*rows, ["Probes", *(figures(first[f"probes{g}"], ",") for g in groups)]])
+    for name, record in methods.items():
+        rows.append([f"`{name}`", *(figures(record[f"rank1{suffix}"]) for suffix in groups)])
+    rows.append(["Probes", *(figures(first[f"probes{suffix}"], ",") for suffix in groups)])
+    return markdown(rows)
 
 
 if __name__ == "__main__":

@@ -18,10 +18,10 @@ import torch
 from torch import Tensor
 
 import gaittorch
-from eval.measure import OURS, markdown, race, run_command, run_parts
-from eval.peers import dynamics as peers
-from eval.peers import process_pool
-from eval.speed import races_table
+from eval.baselines import dynamics as baselines
+from eval.baselines import process_pool
+from eval.measure import OURS, benchmark, markdown, run_command, run_parts
+from eval.speed import speed_up_table
 from gaittorch.methods import create
 from gaittorch.methods.dynamics import Dynamics
 from gaittorch.methods.settings import settings_of
@@ -36,10 +36,10 @@ def dynamics_learning(data: Path) -> dict[str, Any]:
     gallery, people = _copies(_walks(data, method), PATTERNS), torch.arange(PATTERNS)
     states = method.embed(gallery)[:, :FRAMES].numpy()
     with process_pool(torch.get_num_threads()) as pool:
-        peer = partial(_spread, pool, peers.learn, states, settings_of(method))
+        baseline = partial(_share_out, pool, baselines.learn, states, settings_of(method))
         ours = partial(method.enroll, gallery, people)
-        seconds = race({OURS: ours, "NumPy lattice": peer})
-        difference = _difference(method.bank.weights_, peer())
+        seconds = benchmark({OURS: ours, "NumPy lattice": baseline})
+        difference = _difference(method.bank.weights_, baseline())
     return {
         "job": f"`dynamics-paper`, learn {PATTERNS:,} patterns of {FRAMES} frames",
         "seconds": seconds,
@@ -54,19 +54,19 @@ def dynamics_recognition(data: Path) -> dict[str, Any]:
     probes = method.embed(_copies(walks, PROBES))[:, :FRAMES]
     arguments = method.bank.weights_.numpy(), probes.numpy(), settings_of(method)
     with process_pool(torch.get_num_threads()) as pool:
-        contestants = {
+        jobs = {
             OURS: lambda: method.bank.errors(probes).T,
             "NumPy lattice, a network for each pattern": partial(
-                _spread, pool, peers.errors_separately, *arguments
+                _share_out, pool, baselines.errors_separately, *arguments
             ),
             "NumPy lattice, regressors shared and in cache": partial(
-                _spread, pool, peers.errors_shared, *arguments
+                _share_out, pool, baselines.errors_shared, *arguments
             ),
         }
-        ours, *others = (errors() for errors in contestants.values())
+        ours, *others = (errors() for errors in jobs.values())
         return {
             "job": f"`dynamics-paper`, score {PROBES} probes against {PATTERNS:,} patterns",
-            "seconds": race(contestants, 3),
+            "seconds": benchmark(jobs, 3),
             "difference": max(_difference(ours, other) for other in others),
         }
 
@@ -123,7 +123,7 @@ def _copies(walks: Tensor, count: int) -> Tensor:
     return copies.mul_(1 + noise / 100)
 
 
-def _spread(pool: Pool, function: Callable[..., Any], patterns: Any, *rest: Any) -> Any:
+def _share_out(pool: Pool, function: Callable[..., Any], patterns: Any, *rest: Any) -> Any:
     shares = np.array_split(patterns, torch.get_num_threads())
     return np.concatenate(pool.starmap(function, [(share, *rest) for share in shares]))
 
@@ -137,4 +137,4 @@ PARTS = {part.__name__: part for part in (dynamics_learning, dynamics_recognitio
 
 if __name__ == "__main__":
     results = run_parts("dynamics_speed", __doc__, PARTS)
-    print(races_table(results), scale_table(results), sep="\n\n")
+    print(speed_up_table(results), scale_table(results), sep="\n\n")

@@ -66,17 +66,17 @@ def measure(data: Path) -> dict[str, Any]:
         record = gaittorch.evaluate(
             store, "flbp-paper", "casia-b-same-view", settings=settings
         ).to_dict()
-        figures[name] = {"untuned": record["rank1_untuned"]} | {
-            condition: {
-                key: [
-                    *(view[key] for view in record["views"][condition].values()),
-                    record[key][condition],
-                ]
-                for key in (MEASURES if name in ("lbp", "1") else ["rank1"])
-            }
-            for condition in CONDITIONS
-        }
+        keys = MEASURES if name in ("lbp", "1") else ["rank1"]
+        figures[name] = {"held_out": record["rank1_untuned"]}
+        for condition in CONDITIONS:
+            figures[name][condition] = {key: _column(record, condition, key) for key in keys}
     return figures
+
+
+def _column(record: dict[str, Any], condition: str, key: str) -> list[float]:
+    """A measure at each view, and then its mean."""
+    by_view = [view[key] for view in record["views"][condition].values()]
+    return [*by_view, record[key][condition]]
 
 
 def tables(record: dict[str, Any]) -> str:
@@ -101,8 +101,8 @@ def tables(record: dict[str, Any]) -> str:
                 rows.append([views[row], *(f"{ours[k]:.1f} ({paper[k]:.1f})" for k in picks)])
             parts.append(f"### Table {len(parts) + 1}: {name}, {title}\n\n{markdown(rows)}")
     rows = [["Subjects 075-124", "LBP", *(f"FLBP {name}" for name in REGIONS)]]
-    rows += [[c, *(f"{run['untuned'][c]:.1f}" for run in figures.values())] for c in CONDITIONS]
-    return "\n\n".join([*parts, f"### Mean accuracy on the untuned subjects\n\n{markdown(rows)}"])
+    rows += [[c, *(f"{run['held_out'][c]:.1f}" for run in figures.values())] for c in CONDITIONS]
+    return "\n\n".join([*parts, f"### Mean accuracy on the held-out subjects\n\n{markdown(rows)}"])
 
 
 if __name__ == "__main__":

@@ -11,11 +11,11 @@ import torch
 
 import gaittorch
 from eval.accuracy import figures
-from eval.measure import markdown, race, run_command, run_parts
+from eval.measure import markdown, median_seconds, run_command, run_parts
 from gaittorch import Gallery, Model
 from gaittorch.data import Store
 from gaittorch.methods.fused import DESCRIPTORS
-from gaittorch.methods.saved import read_tensors, write_tensors
+from gaittorch.runtime.tensor_files import read_tensors, write_tensors
 
 
 @cache
@@ -121,7 +121,7 @@ def costs(data: Path) -> dict[str, Any]:
             Gallery(folder, device="cpu"),
             gaittorch.extract(few.take([0]), device="cpu"),
         )
-        one = race({"": lambda: gallery.match(probe)}, 9)[""]["median"]
+        one = median_seconds(lambda: gallery.match(probe), 9)
         return whole | {
             "probe_ms": 1000 * one,
             "model_mb": (folder / "model.safetensors").stat().st_size / 2**20,
@@ -139,7 +139,7 @@ def tables(record: dict[str, Any]) -> dict[str, str]:
         ["nm / bg / cl", "Rank-1"],
         *([name, figures(run)] for name, run in record["ablation"].items()),
     ]
-    others = [["", "Rank-1", "Untuned subjects"]]
+    others = [["", "Rank-1", "Held-out subjects"]]
     others += [[name, *map(figures, runs)] for name, runs in record["elsewhere"].items()]
     accepted = [
         ["Gallery", "Strangers' walks", "Accepted", "By nm / bg / cl", "Enrolled and named rightly"]

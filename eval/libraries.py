@@ -17,7 +17,7 @@ from torch import Tensor
 
 from eval.measure import OURS, duration, markdown, run_parts
 from gaittorch import ops
-from gaittorch.data.video import read_video
+from gaittorch.data.readers.video import read_video
 from gaittorch.ops.filters import dilate, gradients
 
 FRAMES, ROUNDS = 64, 9

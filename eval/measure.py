@@ -1,4 +1,4 @@
-"""Timing contestants side by side, and recording what they ran on."""
+"""Timing jobs side by side, and recording what they ran on."""
 
 import argparse
 import json
@@ -15,50 +15,54 @@ from typing import Any
 import psutil
 import torch
 
-from gaittorch.evaluation.diagnosis import versions
 from gaittorch.runtime.files import write_json
 from gaittorch.runtime.meter import resident_bytes, seconds_of
+from gaittorch.runtime.versions import versions
 
 RESULTS = Path(__file__).with_name("results")
 OURS = "gaittorch"
 
-Contestants = Mapping[str, Callable[[], object]]
+Jobs = Mapping[str, Callable[[], object]]
 
 
-def race(
-    contestants: Contestants, rounds: int = 5, *, repeat_s: float = 0
-) -> dict[str, dict[str, float]]:
-    """Seconds of each contestant after a warm-up. They take turns, so noise falls on all alike.
+def benchmark(jobs: Jobs, rounds: int = 5, *, repeat_s: float = 0) -> dict[str, dict[str, float]]:
+    """Seconds of each job after a warm-up. They take turns, so noise falls on all alike.
 
     Args:
         repeat_s: A turn that is shorter than this is repeated, and counts with its median.
     """
     device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
-    times: dict[str, list[float]] = {name: [] for name in contestants}
+    times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds + 1):
-        for name, function in contestants.items():
-            time.sleep(0.15)  # The last contestant's idle threads spin for a while.
+        for name, function in jobs.items():
+            time.sleep(0.15)  # The last job's idle threads spin for a while.
             turns = [seconds_of(function, device)]
             while sum(turns) < repeat_s:
                 turns.append(seconds_of(function, device))
             times[name].append(statistics.median(turns))
-    return {
-        name: {"median": statistics.median(taken), "least": min(taken), "most": max(taken)}
-        for name, (_, *taken) in times.items()
-    }
+    return {name: _summary(taken[1:]) for name, taken in times.items()}
+
+
+def _summary(times: list[float]) -> dict[str, float]:
+    return {"median": statistics.median(times), "min": min(times), "max": max(times)}
 
 
 def run_command(*command: object, **environment: str) -> dict[str, float]:
     """The seconds of a command, start-up included, and the peak memory of all its processes."""
     start, peak = time.perf_counter(), 0
     options: Any = {"stdout": subprocess.DEVNULL, "env": os.environ | environment}
-    with psutil.Popen([*map(str, command)], **options) as process:
+    with psutil.Popen([str(word) for word in command], **options) as process:
         while process.poll() is None:
             peak = max(peak, resident_bytes(process))
             time.sleep(0.05)
     if process.returncode:
         raise SystemExit(f"{command} failed")
     return {"seconds": time.perf_counter() - start, "peak_gb": peak / 2**30}
+
+
+def median_seconds(job: Callable[[], object], rounds: int) -> float:
+    """The time of one job that has nothing to be compared with."""
+    return benchmark({"job": job}, rounds)["job"]["median"]
 
 
 def duration(seconds: float) -> str:
@@ -95,17 +99,17 @@ def run_parts(
     record = json.loads(options.json.read_text()) if options.json.exists() else {}
     for part in options.only:
         print(f"{part} ...", flush=True)
-        record[part] = _rounded(parts[part](options.data))
+        record[part] = _round_figures(parts[part](options.data))
         record = {key: record[key] for key in parts if key in record} | {"machine": machine()}
         write_json(options.json, record)
     return record
 
 
-def _rounded(value: Any) -> Any:
+def _round_figures(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
+        return {key: _round_figures(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_rounded(item) for item in value]
+        return [_round_figures(item) for item in value]
     return float(f"{value:.5g}") if isinstance(value, float) else value
 
 

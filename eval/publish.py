@@ -27,7 +27,7 @@ def speed_headline() -> str:
         side: {"median": run["fit_s"] + run["predict_s"]}
         for side, run in load_results("speed")["large_svm"]["runs"].items()
     }
-    races = {
+    benchmarks = {
         "`pack`, 3,360 synthetic PNGs of 1280x960": large["large_frames"]["seconds"],
         "Sub-pixel motion, 8,192 pairs of 64x44": steps["motion"]["64x44"]["set"],
         "HOG, 8,192 frames of 64x44": steps["hog"]["64x44"]["set"],
@@ -35,12 +35,12 @@ def speed_headline() -> str:
         "`flbp-svm`, all of CASIA-B": whole["flbp-svm"]["store"]["seconds"],
         "`stps-svm`, CASIA-B at 90 degrees": whole["stps-svm"]["store"]["seconds"],
     }
-    rows = [["Job", "Ours", "Peer", "Speed-up"]]
-    for job, times in races.items():
-        ours, peers = times.pop(OURS)["median"], {k: t["median"] for k, t in times.items()}
-        peer = min(peers, key=peers.__getitem__)
-        name = "The conventional pipeline" if peer == pipelines.PEER else peer
-        rows.append([job, duration(ours), name, f"{peers[peer] / ours:.1f}x"])
+    rows = [["Job", "Ours", "Baseline", "Speed-up"]]
+    for job, times in benchmarks.items():
+        ours = times.pop(OURS)["median"]
+        theirs, baseline = min((taken["median"], name) for name, taken in times.items())
+        name = "The conventional pipeline" if baseline == pipelines.BASELINE else baseline
+        rows.append([job, duration(ours), name, f"{theirs / ours:.1f}x"])
     return markdown(rows)
 
 
@@ -48,18 +48,20 @@ def blocks() -> dict[str, str]:
     scores, times = load_results("accuracy"), load_results("speed")
     learning = load_results("dynamics_speed")
     machine = times["machine"]
-    headline = [["CASIA-B: normal / bag / coat", "Across views", "Same view", "Same view, untuned"]]
+    headline = [
+        ["CASIA-B: normal / bag / coat", "Across views", "Same view", "Same view, held-out"]
+    ]
     for name in "fused", "stps-svm", "flbp-svm", "flbp-paper":
         across, same = (scores[f"casia-b-{kind}-view"][name] for kind in ("cross", "same"))
         figures = across["rank1"], same["rank1"], same["rank1_untuned"]
-        headline.append([f"`{name}`", *map(accuracy.figures, figures)])
+        headline.append([f"`{name}`", *(accuracy.figures(group) for group in figures)])
     return {
         "headline": markdown(headline),
         "machine": f"Measured on {machine['cores']} cores of an {machine['cpu']}, with "
         + ", ".join(f"{name} {number}" for name, number in machine["versions"].items())
         + ".",
         "speed-headline": speed_headline(),
-        "races": speed.races_table({"video": times["video"]} | learning),
+        "races": speed.speed_up_table({"video": times["video"]} | learning),
         "stages": stages.table(load_results("stages")),
         "libraries": libraries.table(load_results("libraries")),
         "pipelines": pipelines.table(load_results("pipelines")),

@@ -20,17 +20,17 @@ import numpy as np
 from PIL import Image
 
 import gaittorch
-from eval.measure import OURS, markdown, race, run_command, run_parts
-from eval.peers import stages as peers
+from eval.baselines import stages as baselines
+from eval.measure import OURS, benchmark, markdown, run_command, run_parts
 from eval.stages import pool
 from gaittorch.data import Walker
-from gaittorch.data.filenames import SYNTHETIC_MARK
+from gaittorch.data.readers.filenames import SYNTHETIC_MARK
 
 SUBJECTS, PRESENT, FRAMES = 10_307, 0.9, 6
 VIEWS = (*range(0, 91, 15), *range(180, 271, 15))
 SHARES = {"hundredth": 100, "tenth": 10, "full": 1}
 METHODS = ("gei-lda", "fused")
-REAL_FRAMES, ASSUMED_GPU_LEAD = 18e6, 30
+REAL_FRAMES, ASSUMED_GPU_SPEED_UP = 18e6, 30
 _BUILDS = 32
 _GAITTORCH = sys.executable, "-m", "gaittorch"
 
@@ -87,19 +87,20 @@ def large_frames(data: Path) -> dict[str, Any]:
             masks = Walker.sample(subject).render(frames=70, size=(960, 1280), travel=True)
             for number, mask in enumerate(masks.byte().numpy() * 255, 1):
                 Image.fromarray(mask).save(folder / f"{number:04d}.png")
-        contestants = {
+        jobs = {
             OURS: lambda: gaittorch.pack(root, mkdtemp(dir=scratch)),
-            "OpenCV process pool": lambda: peers.pack(
+            "OpenCV process pool": lambda: baselines.pack(
                 pool(), root, Path(mkdtemp(dir=scratch)), (64, 44)
             ),
         }
-        return {"frames": 48 * 70, "seconds": race(contestants, 3)}
+        return {"frames": 48 * 70, "seconds": benchmark(jobs, 3)}
 
 
 def ranks(data: Path) -> dict[str, Any]:
     """Seconds of extraction. Two runs that share nothing show the most that two cores can give."""
     with TemporaryDirectory() as scratch:
-        gaittorch.pack(data / "casia-b", store := Path(scratch, "store"))
+        store = Path(scratch, "store")
+        gaittorch.pack(data / "casia-b", store)
         job = "evaluate", store, "-m", "stps-svm", "-p", "casia-b-same-view", "--no-cache"
         launcher = sys.executable, "-m", "torch.distributed.run", "--standalone"
 
@@ -116,25 +117,26 @@ def ranks(data: Path) -> dict[str, Any]:
                 raise SystemExit(f"{commands} failed")
             return max(json.loads(report.read_text())["seconds"]["extract"] for report in reports)
 
-        contestants = {
+        jobs = {
             "one": partial(extraction, _GAITTORCH),
             "two": partial(extraction, (*launcher, "--nproc-per-node=2", "-m", "gaittorch")),
             "apart": lambda: extraction(_GAITTORCH, _GAITTORCH) / 2,
         }
-        rounds = [[run() for run in contestants.values()] for _ in range(3)]
-    return dict(zip(contestants, np.median(rounds, 0).tolist(), strict=True))
+        rounds = [[run() for run in jobs.values()] for _ in range(3)]
+    return dict(zip(jobs, np.median(rounds, 0).tolist(), strict=True))
 
 
 def _estimate(full: dict[str, Any], frames_per_s: float) -> str:
     """Extraction is taken to grow with the frames, and whatever is not tensor work to stay."""
     rows = [["Step", "Estimate for two cores", "For 16 cores and a GPU"]]
-    times = {"`pack`": (packing := REAL_FRAMES / frames_per_s, packing / 8)}
+    packing = REAL_FRAMES / frames_per_s
+    times = {"`pack`": (packing, packing / 8)}
     for method in METHODS:
         stages = full[method]["stages"]
         host = full[method]["seconds"] - sum(stages.values()) + stages["load"]
         more = stages["extract"] * (REAL_FRAMES / (FRAMES * full["sequences"]) - 1)
         tensors = full[method]["seconds"] - host + more
-        times[f"`evaluate`, `{method}`"] = host + tensors, host + tensors / ASSUMED_GPU_LEAD
+        times[f"`evaluate`, `{method}`"] = host + tensors, host + tensors / ASSUMED_GPU_SPEED_UP
     rows += [[step, *(f"{math.ceil(s / 60)} min" for s in pair)] for step, pair in times.items()]
     return markdown(rows)
 

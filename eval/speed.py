@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import gaittorch
-from eval.measure import OURS, duration, markdown, race, run_command, run_parts
+from eval.measure import OURS, benchmark, duration, markdown, run_command, run_parts
 from gaittorch.data import Walker
 
 SAMPLES, FEATURES, CLASSES, PROBES = 13_320, 512, 3_951, 4_000
@@ -30,7 +30,8 @@ def large_svm(data: Path) -> dict[str, Any]:
     runs = {}
     with TemporaryDirectory() as folder:
         for side in OURS, LIBSVM:
-            usage = run_command(sys.executable, "-c", code, side, report := Path(folder, side))
+            report = Path(folder, side)
+            usage = run_command(sys.executable, "-c", code, side, report)
             runs[side] = json.loads(report.read_text()) | {"peak_gb": usage["peak_gb"]}
     ours, theirs = (np.array(run.pop("predicted")) for run in runs.values())
     return {"runs": runs, "agreement": float(np.mean(ours == theirs))}
@@ -67,7 +68,7 @@ def video(data: Path) -> dict[str, Any]:
     ]
     with TemporaryDirectory() as folder:
         clip = write_video(Path(folder, "alice/walk.mp4"), torch.cat(passes).numpy())
-        seconds = race({OURS: lambda: gaittorch.pack(clip, mkdtemp(dir=folder))}, 3)
+        seconds = benchmark({OURS: lambda: gaittorch.pack(clip, mkdtemp(dir=folder))}, 3)
     real_time = dict.fromkeys(seconds[OURS], 60.0)
     return {
         "job": "Synthetic 320x240 H.264 to silhouettes",
@@ -90,32 +91,33 @@ def commands(data: Path) -> dict[str, Any]:
         }
 
 
-def races_table(record: dict[str, Any]) -> str:
-    rows = [["Job", "Peer", "Peer's time", "Ours", "Speed-up"]]
+def speed_up_table(record: dict[str, Any]) -> str:
+    rows = [["Job", "Baseline", "Baseline's time", "Ours", "Speed-up"]]
     for part in record.values():
         times = {name: taken["median"] for name, taken in part.get("seconds", {}).items()}
         ours = times.pop(OURS, None)
-        for peer, taken in times.items():
+        for baseline, taken in times.items():
             rows.append(
-                [part["job"], peer, duration(taken), duration(ours), f"{taken / ours:.1f}x"]
+                [part["job"], baseline, duration(taken), duration(ours), f"{taken / ours:.1f}x"]
             )
     return markdown(rows, 2)
 
 
 def bench_table(record: dict[str, Any]) -> str:
     """The largest batch at each size."""
-    sizes = [*dict.fromkeys(row["size"] for row in record["rows"])]
+    sizes = list(dict.fromkeys(row["size"] for row in record["rows"]))
     last = {(row["name"], row["size"]): row for row in record["rows"]}
-    rows = [["", *(f"{size}: {name}" for size in sizes for name in ("frames/s", "above floor"))]]
+    rows = [["", *(f"{size}: {name}" for size in sizes for name in ("frames/s", "above roofline"))]]
     for name in dict.fromkeys(name for name, _ in last):
         rows.append([f"`{name}`"])
         for row in (last[name, size] for size in sizes):
             above = f"{row['seconds'] / row['floor_s']:.1f}x" if row["floor_s"] else ""
             rows[-1] += [f"{float(format(row['frames_per_s'], '.3g')):,.0f}", above]
-    speeds = record["bytes_per_s"] / 1e9, record["operations_per_s"] / 1e9
-    return "Copying ran at {:.0f} GB/s, and a matrix product at {:.0f} GFLOP/s.\n\n".format(
-        *speeds
-    ) + markdown(rows)
+    copying, multiplying = record["bytes_per_s"] / 1e9, record["operations_per_s"] / 1e9
+    return (
+        f"Copying ran at {copying:.0f} GB/s, and a matrix product at {multiplying:.0f} GFLOP/s."
+        f"\n\n{markdown(rows)}"
+    )
 
 
 def svm_table(record: dict[str, Any]) -> str:
@@ -143,4 +145,4 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (bench, large_svm, video, commands)}
     results = run_parts("speed", __doc__, parts)
     tables = [table(results[name]) for name, table in TABLES.items() if name in results]
-    print(*tables, races_table(results), sep="\n\n")
+    print(*tables, speed_up_table(results), sep="\n\n")

@@ -1,4 +1,4 @@
-"""Every stage against its tuned peers on the CPU: at two sizes, on one sequence and on a set."""
+"""Every stage against tuned baselines on the CPU: at two sizes, on one sequence and on a set."""
 
 import timeit
 import warnings
@@ -19,13 +19,13 @@ from scipy import ndimage, signal
 from torch import Tensor
 
 import gaittorch
-from eval.measure import OURS, duration, markdown, race, run_parts
-from eval.peers import pooled, process_pool
-from eval.peers import stages as peers
-from eval.peers.pipelines import OneThreadMlp, gram_svm
+from eval.baselines import process_pool, run_in_pool
+from eval.baselines import stages as baselines
+from eval.baselines.pipelines import OneThreadMlp, gram_svm
+from eval.measure import OURS, benchmark, duration, markdown, run_parts
 from gaittorch import models, ops
 from gaittorch.data import Preparation, Store, Walker
-from gaittorch.data.walkers import scene
+from gaittorch.data.synthetic.walkers import scene
 
 Size = tuple[int, int]
 SIZES = {"64x44": (64, 44), "128x88": (128, 88)}
@@ -50,18 +50,21 @@ def energy_images(data: Path, size: Size) -> tuple[Tensor, list[Any]]:
     return F.interpolate(features.values[:, None], size, mode="bilinear")[:, 0], features.walks
 
 
-def stack_races(
+def benchmark_stack(
     items: Tensor, one: int, ours: Callable[[Tensor], object], others: dict[str, Any]
 ) -> dict[str, Any]:
-    """On the first ``one`` items, with the peers in this process; then on all, in the pool."""
+    """On the first ``one`` items, with the baselines in this process; then on all, in the pool."""
     few = items[:one]
-    alone = {name: partial(peer, few.numpy()) for name, peer in others.items()}
+    alone = {name: partial(baseline, few.numpy()) for name, baseline in others.items()}
     with TemporaryDirectory() as folder:
-        np.save(file := Path(folder, "items.npy"), items.numpy())
-        spread = {name: partial(pooled, pool(), peer, file) for name, peer in others.items()}
+        file = Path(folder, "items.npy")
+        np.save(file, items.numpy())
+        spread = {
+            name: partial(run_in_pool, pool(), baseline, file) for name, baseline in others.items()
+        }
         return {
-            "one": race({OURS: partial(ours, few), **alone}, 5, repeat_s=0.05),
-            "set": race({OURS: partial(ours, items), **spread}, 3),
+            "one": benchmark({OURS: partial(ours, few), **alone}, 5, repeat_s=0.05),
+            "set": benchmark({OURS: partial(ours, items), **spread}, 3),
         }
 
 
@@ -69,25 +72,25 @@ def reading(data: Path, size: Size) -> dict[str, Any]:
     root, record = data / "GaitDatasetC-silh", {}
     with TemporaryDirectory() as folder:
         for scale, source, workers in ("one", root / "001/fn00", None), ("set", root, pool()):
-            contestants = {
+            jobs = {
                 OURS: lambda s=source: gaittorch.pack(s, mkdtemp(dir=folder), size=size),
-                "OpenCV": lambda s=source, w=workers: peers.pack(
+                "OpenCV": lambda s=source, w=workers: baselines.pack(
                     w, s, Path(mkdtemp(dir=folder)), size
                 ),
             }
-            record[scale] = race(contestants, 5, repeat_s=0.05)
+            record[scale] = benchmark(jobs, 5, repeat_s=0.05)
     return record
 
 
 def alignment(data: Path, size: Size) -> dict[str, Any]:
     files = sorted((data / "GaitDatasetC-silh").glob("*/*/*.png"))[:SET]
     masks = torch.from_numpy(np.stack([cv2.imread(str(f), cv2.IMREAD_GRAYSCALE) for f in files]))
-    peer = partial(peers.aligned, size=size)
-    return stack_races(masks, SEQUENCE, partial(ops.align, size=size), {"OpenCV": peer})
+    baseline = partial(baselines.align, size=size)
+    return benchmark_stack(masks, SEQUENCE, partial(ops.align, size=size), {"OpenCV": baseline})
 
 
 def background(data: Path, size: Size) -> dict[str, Any]:
-    """Each peer gets the threshold at which its masks overlap the true ones most."""
+    """Each baseline gets the threshold at which its masks overlap the true ones most."""
     films = [partial(Walker.sample(k).render, frames=SEQUENCE, size=size) for k in range(4)]
     frames, truth = (torch.cat([film(grey=grey) for film in films]) for grey in (True, False))
     wall = scene(size)
@@ -98,15 +101,15 @@ def background(data: Path, size: Size) -> dict[str, Any]:
 
     ours = partial(ops.subtract_background, background=wall)
     others, quality = {}, {OURS: overlap(ours(frames).numpy())}
-    for name, peer in (
-        ("OpenCV MOG2", peers.mixture_masks),
-        ("OpenCV `absdiff`", peers.difference_masks),
+    for name, baseline in (
+        ("OpenCV MOG2", baselines.mixture_masks),
+        ("OpenCV `absdiff`", baselines.difference_masks),
     ):
-        tries = [partial(peer, scene=wall.numpy(), threshold=level) for level in (8, 16, 32)]
+        tries = [partial(baseline, scene=wall.numpy(), threshold=level) for level in (8, 16, 32)]
         others[name] = max(tries, key=lambda attempt: overlap(attempt(frames.numpy())))
         quality[name] = overlap(others[name](frames.numpy()))
     frames = frames.repeat(SET // len(frames), 1, 1)
-    return stack_races(frames, SEQUENCE, ours, others) | {"overlap": quality}
+    return benchmark_stack(frames, SEQUENCE, ours, others) | {"overlap": quality}
 
 
 def shifted_textures(count: int, size: Size) -> tuple[Tensor, Tensor, Tensor]:
@@ -124,7 +127,7 @@ def shifted_textures(count: int, size: Size) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def motion(data: Path, size: Size) -> dict[str, Any]:
-    """Each peer gets its fastest setting whose error, away from the border, is no worse."""
+    """Each baseline gets its fastest setting whose error, away from the border, is no worse."""
     first, second, truth = shifted_textures(SEQUENCE, size)
     pairs = torch.stack([first, second], 1)
 
@@ -136,23 +139,23 @@ def motion(data: Path, size: Size) -> dict[str, Any]:
         # At half size, patches over 8 pixels do not fit in 64x44, and can crash OpenCV.
         "OpenCV DIS": [
             *product(["dis"], [0], (8, 12, 16), (8, 12), (2, 4, 8)),
-            *product(["dis"], [1], [8] + [12] * (size[0] > 64), (4, 8), (2, 4, 8)),
+            *product(["dis"], [1], (8, 12) if size[0] > 64 else (8,), (4, 8), (2, 4, 8)),
         ],
-        "OpenCV Farneback": [*product(["farneback"], (1, 2), (9, 15), (1, 2, 3), (5,))],
+        "OpenCV Farneback": list(product(["farneback"], (1, 2), (9, 15), (1, 2, 3), (5,))),
     }
     others = {}
     cv2.setNumThreads(1)
     for name, grid in grids.items():
-        runs = {setting: partial(peers.flows, pairs.numpy(), setting) for setting in grid}
+        runs = {setting: partial(baselines.flows, pairs.numpy(), setting) for setting in grid}
         misses = {s: error(np.array(run())[:, 8:-8, 8:-12]) for s, run in runs.items()}
         good = [s for s in runs if misses[s] <= max(errors[OURS], min(misses.values()))]
         setting = min(good, key=lambda s: min(timeit.repeat(runs[s], number=1, repeat=3)))
-        others[name], errors[name] = partial(peers.flows, setting=setting), misses[setting]
+        others[name], errors[name] = partial(baselines.flows, setting=setting), misses[setting]
     cv2.setNumThreads(torch.get_num_threads())
     pairs = pairs.repeat(SET // SEQUENCE, 1, 1, 1)
-    return stack_races(pairs, SEQUENCE, lambda p: ops.subpixel_motion(*p.unbind(1)), others) | {
+    return benchmark_stack(pairs, SEQUENCE, lambda p: ops.subpixel_motion(*p.unbind(1)), others) | {
         "errors": errors,
-        "settings": {name: peer.keywords["setting"] for name, peer in others.items()},
+        "settings": {name: baseline.keywords["setting"] for name, baseline in others.items()},
     }
 
 
@@ -162,29 +165,31 @@ def lbp(data: Path, size: Size) -> dict[str, Any]:
     def ours(part: Tensor) -> Tensor:
         return ops.lbp(F.pad(part, (1, 1, 1, 1)), regions="16x1")
 
-    return stack_races(images, 1, ours, {"scikit-image": partial(peers.lbp, bands=16)})
+    return benchmark_stack(images, 1, ours, {"scikit-image": partial(baselines.lbp, bands=16)})
 
 
 def fuzzy_lbp(data: Path, size: Size) -> dict[str, Any]:
     def ours(part: Tensor) -> Tensor:
         return ops.fuzzy_lbp(F.pad(part, (1, 1, 1, 1)), regions="16x1")
 
-    peer = partial(peers.fuzzy_lbp, threshold=5, bands=16)
-    return stack_races(energy_images(data, size)[0], 1, ours, {"NumPy, with our algebra": peer})
+    baseline = partial(baselines.fuzzy_lbp, threshold=5, bands=16)
+    return benchmark_stack(
+        energy_images(data, size)[0], 1, ours, {"NumPy, with our algebra": baseline}
+    )
 
 
 def hog(data: Path, size: Size) -> dict[str, Any]:
     images = ops.smooth(255.0 * casia_c(data, size).batch().masks[:SET].unpack()).byte()
-    others = {"scikit-image": peers.scikit_hog, "OpenCV 4": peers.opencv_hog}
-    return stack_races(images, SEQUENCE, ops.hog, others)
+    others = {"scikit-image": baselines.scikit_hog, "OpenCV 4": baselines.opencv_hog}
+    return benchmark_stack(images, SEQUENCE, ops.hog, others)
 
 
 def spectra(data: Path, size: Size) -> dict[str, Any]:
     """Welch's spectrum of each HOG channel along each run of 64 frames."""
     channels = ops.hog(casia_c(data, size).batch().masks[:SET], cells_per_block=1)
     signals = channels.view(-1, SEQUENCE, channels.shape[1]).mT.contiguous()
-    peer = partial(signal.welch, nperseg=32)
-    return stack_races(signals, 1, partial(ops.welch, nperseg=32), {"SciPy": peer})
+    baseline = partial(signal.welch, nperseg=32)
+    return benchmark_stack(signals, 1, partial(ops.welch, nperseg=32), {"SciPy": baseline})
 
 
 def _side_view(data: Path, size: Size) -> tuple[Any, Any, Any]:
@@ -200,7 +205,7 @@ def _side_view(data: Path, size: Size) -> tuple[Any, Any, Any]:
     return X.numpy(), np.array([int(walk.subject) for walk in walks])[gallery], Z.numpy()
 
 
-def _model_races(data: Path, size: Size, makers: dict[str, Any], use: str) -> dict[str, Any]:
+def _benchmark_models(data: Path, size: Size, makers: dict[str, Any], use: str) -> dict[str, Any]:
     """One probe with a fitted model; then fitting, and all the probes."""
     X, y, Z = _side_view(data, size)
     fitted = {name: getattr(make().fit(X, y), use) for name, make in makers.items()}
@@ -209,8 +214,8 @@ def _model_races(data: Path, size: Size, makers: dict[str, Any], use: str) -> di
         return getattr(make().fit(X, y), use)(Z)
 
     return {
-        "one": race({name: partial(f, Z[:1]) for name, f in fitted.items()}, 5, repeat_s=0.05),
-        "set": race({name: partial(whole, make) for name, make in makers.items()}, 3),
+        "one": benchmark({name: partial(f, Z[:1]) for name, f in fitted.items()}, 5, repeat_s=0.05),
+        "set": benchmark({name: partial(whole, make) for name, make in makers.items()}, 3),
     }
 
 
@@ -223,7 +228,7 @@ def pca(data: Path, size: Size) -> dict[str, Any]:
         # Its default forms the covariance matrix, which takes a minute at 128x88.
         "scikit-learn-intelex": partial(PCA, 0.95, svd_solver="full"),
     }
-    return _model_races(data, size, makers, "transform")
+    return _benchmark_models(data, size, makers, "transform")
 
 
 class _GramSvm:
@@ -246,7 +251,7 @@ def svm(data: Path, size: Size) -> dict[str, Any]:
     }
     X, y, Z = _side_view(data, size)
     agreement = np.mean(makers[OURS]().fit(X, y).predict(Z) == gram_svm(X, y, Z))
-    return _model_races(data, size, makers, "predict") | {"agreement": agreement}
+    return _benchmark_models(data, size, makers, "predict") | {"agreement": agreement}
 
 
 def mlp(data: Path, size: Size) -> dict[str, Any]:
@@ -259,7 +264,7 @@ def mlp(data: Path, size: Size) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):  # Both stop at 100 iterations, as in the paper.
         X, y, _ = _side_view(data, size)
         losses = {name: make().fit(X, y).loss_ for name, make in makers.items()}
-        return _model_races(data, size, makers, "predict") | {"loss": losses}
+        return _benchmark_models(data, size, makers, "predict") | {"loss": losses}
 
 
 STAGES = {
@@ -278,17 +283,17 @@ STAGES = {
 
 
 def _rows(title: str, sizes: dict[str, Any]) -> Iterator[list[str]]:
-    races = [sizes[size][scale] for scale in SCALES for size in SIZES]
-    yield [f"**{title}**", *(duration(times[OURS]["median"]) for times in races)]
-    for peer in [name for name in races[0] if name != OURS]:
-        yield [peer, *(f"{t[peer]['median'] / t[OURS]['median']:.1f}x" for t in races)]
+    benchmarks = [sizes[size][scale] for scale in SCALES for size in SIZES]
+    yield [f"**{title}**", *(duration(times[OURS]["median"]) for times in benchmarks)]
+    for baseline in [name for name in benchmarks[0] if name != OURS]:
+        yield [baseline, *(f"{t[baseline]['median'] / t[OURS]['median']:.1f}x" for t in benchmarks)]
 
 
 def table(record: dict[str, Any]) -> str:
     header = [f"{scale}, {size}" for scale in ("One sequence", "The set") for size in SIZES]
     found = {title: record[s.__name__] for title, s in STAGES.items() if s.__name__ in record}
     rows = [row for title, sizes in found.items() for row in _rows(title, sizes)]
-    return markdown([["Our time, and our lead over each peer", *header], *rows])
+    return markdown([["Our time, and our speed-up over each baseline", *header], *rows])
 
 
 def _both_sizes(stage: Any, data: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 import gaittorch
 from eval.accuracy import figures
-from eval.measure import markdown, race, run_parts
+from eval.measure import markdown, median_seconds, run_parts
 from gaittorch.methods import create
 
 STPS = ("stps-svm", "stps-mlp", "stps-paper")
@@ -30,7 +31,7 @@ def split(data: Path) -> dict[str, Any]:
     results = {name: gaittorch.evaluate(store, name, "holdout") for name in STPS}
     return {
         name: {view: trials.rank_k() for view, trials in result.trials.by("view").items()}
-        | {"Untuned": result.trials[result.trials.subject.astype(int) > 74].rank_k()}
+        | {"Held-out": result.trials[result.trials.subject.astype(int) > 74].rank_k()}
         for name, result in results.items()
     }
 
@@ -52,13 +53,11 @@ def networks(data: Path) -> list[dict[str, Any]]:
         start = time.perf_counter()
         model.fit(X[train], people[train])
         training, probes = time.perf_counter() - start, X[test]
-        predicting = race({"": lambda model=model, probes=probes: model.predict(probes)}, 3)[""][
-            "median"
-        ]
+        predicting = median_seconds(partial(model.predict, probes), 3)
         right = model.predict(probes) == people[test]
         records.append(
             {key: getattr(method, key) for key in ("layers", "neurons", "activation", "iterations")}
-            | {"accuracy": 100 * right.mean(), "untuned": 100 * right[people[test] > 74].mean()}
+            | {"accuracy": 100 * right.mean(), "held_out": 100 * right[people[test] > 74].mean()}
             | {"training_s": training, "observations_per_s": len(test) / predicting}
         )
     return records
@@ -84,28 +83,13 @@ def kth(data: Path) -> dict[str, Any]:
 def tables(record: dict[str, Any]) -> dict[str, str]:
     by_view = [["70/30 split", *record["split"]["stps-svm"]]]
     by_view += [[f"`{name}`", *figures(row).split(" / ")] for name, row in record["split"].items()]
-    nets = [
-        [
-            "Layers",
-            "Neurons",
-            "Activation",
-            "Iterations",
-            "Accuracy",
-            "Untuned",
-            "Training",
-            "Observations a second",
-        ]
-    ]
-    for *settings, accuracy, untuned, training, rate in map(dict.values, record["networks"]):
-        nets.append(
-            [
-                *settings,
-                f"{accuracy:.1f}",
-                f"{untuned:.1f}",
-                f"{training:.2f} s",
-                f"{round(rate, -3):,.0f}",
-            ]
-        )
+    settings = "layers", "neurons", "activation", "iterations"
+    measured = "Accuracy", "Held-out", "Training", "Observations a second"
+    nets = [[*(key.capitalize() for key in settings), *measured]]
+    for run in record["networks"]:
+        cells = [run[key] for key in settings]
+        cells += [f"{run['accuracy']:.1f}", f"{run['held_out']:.1f}", f"{run['training_s']:.2f} s"]
+        nets.append([*cells, f"{round(run['observations_per_s'], -3):,.0f}"])
     clips = record["kth"]
     named = [["", "`d3` against `d1` (other clothes)"]]
     named += [[f"`{name}`", *figures(row).split(" / ")] for name, row in clips["methods"].items()]

@@ -1,5 +1,5 @@
 // The adaptive law's coefficients. The definition and the terms are in
-// gaittorch/models/adaptation.py.
+// gaittorch/models/dynamics/adaptation.py.
 //
 // One block of 16 warps learns one pattern, as the definition does: a triangular solve gives the
 // affine map of one replay, and repeated squaring gives that of all. Stepping through the replays
@@ -12,7 +12,7 @@
 
 #define WARP 32
 #define WARPS 16
-#define MOST_ROWS 10  // For each warp
+#define MAX_ROWS 10  // For each warp
 
 // Adds to `sums` the square part times COLUMNS groups from `first`, at this thread's cells.
 // Reads on the left are broadcasts of four values, and those on the right touch every bank once.
@@ -49,7 +49,7 @@ __device__ __forceinline__ void replay(
     float* map, const float* errors, int rows, int steps, long long times
 ) {
     if (rows > ROWS) {
-        if constexpr (ROWS < MOST_ROWS) replay<ROWS + 1>(map, errors, rows, steps, times);
+        if constexpr (ROWS < MAX_ROWS) replay<ROWS + 1>(map, errors, rows, steps, times);
         return;
     }
     constexpr int GROUPS = (ROWS + 1) / 2, SHIFT = GROUPS * WARP, ALPHA = SHIFT + WARP;
@@ -107,7 +107,7 @@ extern "C" __global__ __launch_bounds__(WARPS * WARP, 1) void adaptive_law(
     const float* __restrict__ rates,    // [N]
     float* scratch,                     // [N][steps][a row of the map without alpha]
     float* __restrict__ coefficients,   // [N][steps][signals]
-    int steps,                          // Up to WARPS * MOST_ROWS
+    int steps,                          // Up to WARPS * MAX_ROWS
     int signals,                        // Up to WARP
     long long replays,
     float pole,
@@ -132,7 +132,7 @@ extern "C" __global__ __launch_bounds__(WARPS * WARP, 1) void adaptive_law(
     }
     for (int k = warp; k < padded; k += WARPS) {
 #pragma unroll
-        for (int group = 0; group < MOST_ROWS / 2; ++group) {
+        for (int group = 0; group < MAX_ROWS / 2; ++group) {
             if (const int j = group * WARP + lane; j < shift) {
                 map[k * pitch + j] = k < steps && j < steps ? grams[(start + k) * steps + j] : 0.0f;
             }

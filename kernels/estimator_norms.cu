@@ -1,5 +1,5 @@
 // The mean L1 norm of each estimator's error over each probe's steps. The definition is in
-// gaittorch/models/estimator_errors.py.
+// gaittorch/models/dynamics/estimator_errors.py.
 //
 // One block takes one probe and as many patterns as give each thread one signal. A thread sums its
 // column over the probe's rows, so the predictions are read once, in order, and never written.
@@ -19,9 +19,9 @@ extern "C" __global__ void estimator_norms(
 ) {
     __shared__ float sums[THREADS];
 
-    const int thread = threadIdx.x, most = THREADS / signals;
-    const long long probe = blockIdx.x / parts, first = (long long)(blockIdx.x % parts) * most;
-    const int taken = (int)min((long long)most, patterns - first);
+    const int thread = threadIdx.x, capacity = THREADS / signals;
+    const long long probe = blockIdx.x / parts, first = (long long)(blockIdx.x % parts) * capacity;
+    const int taken = (int)min((long long)capacity, patterns - first);
     const long long start = starts[probe], count = counts[probe];
 
     if (thread < taken * signals) {

@@ -66,7 +66,7 @@ extern "C" __global__ void fuzzy_lbp(
         }
         __syncthreads();
 
-        // Summing each round by itself keeps rounding small in large regions.
+        // Summing each 64 pixels by themselves keeps rounding small in large regions.
         float sums[4] = {0.0f, 0.0f, 0.0f, 0.0f};
         for (int pixel = 0; pixel < count; ++pixel) {
 #pragma unroll

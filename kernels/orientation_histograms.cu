@@ -8,8 +8,8 @@
 #define TINY 1.17549435e-38f
 
 extern "C" __global__ void orientation_histograms(
-    const float* __restrict__ across,  // [N][height][width]
-    const float* __restrict__ down,    // [N][height][width]
+    const float* __restrict__ dx,      // [N][height][width]
+    const float* __restrict__ dy,      // [N][height][width]
     float* __restrict__ histograms,    // [cells][bins]
     long long cells,                   // In all images together
     int height,
@@ -39,12 +39,12 @@ extern "C" __global__ void orientation_histograms(
         const int member = thread % team, rows_on = team / wide, columns_on = team % wide;
         for (int y = member / wide, x = member % wide; y < tall;) {
             const long long pixel = corner + (long long)y * width + x;
-            const float a = across[pixel], d = down[pixel];
-            const float square = a * a + d * d;
+            const float gx = dx[pixel], gy = dy[pixel];
+            const float square = gx * gx + gy * gy;
             if (square != 0.0f) {
                 // A fused multiply-add would round differently, and so move the bins' boundaries.
                 const float turns =
-                    __fadd_rn(__fmul_rn(atan2f(d, a), turns_per_radian), nudged_turn);
+                    __fadd_rn(__fmul_rn(atan2f(gy, gx), turns_per_radian), nudged_turn);
                 const int bin = (int)__fmul_rn(turns - truncf(turns), bins);
                 // The limits keep a NaN inside the histogram.
                 sums[min(max(bin, 0), bins - 1) * THREADS + thread] +=

@@ -1,5 +1,5 @@
 // Sequential minimal optimisation of the SVM of each pair of classes, from beta = 0 to its bias.
-// The definition and the terms are in gaittorch/models/pair_steps.py.
+// The definition and the terms are in gaittorch/models/svm/smo.py.
 //
 // A team of up to 32 lanes solves one pair. The state stays in shared memory, and the two rows of
 // the kernel matrix that a step needs come through the cache. The teams of a warp step together
@@ -72,14 +72,14 @@ extern "C" __global__ __launch_bounds__(4 * WARP, 6) void pair_solver(
     int team,   // A power of 2, up to WARP
     int slots,  // The most variables for one lane
     double tolerance,
-    long long most_steps,
-    double least_curvature
+    long long max_steps,
+    double min_curvature
 ) {
     extern __shared__ double state[];  // Three arrays of [slots][threads], so no bank is shared.
     const int threads = blockDim.x, thread = threadIdx.x, member = thread & (team - 1);
     double* beta = state;
-    double* slope = beta + slots * threads;
-    float* diagonal = (float*)(slope + slots * threads);
+    double* gradient = beta + slots * threads;
+    float* diagonal = (float*)(gradient + slots * threads);
     const int team_bits = __ffs(team) - 1;
     const auto cell_of = [=](int v) {
         return (v >> team_bits) * threads + thread - member + (v & (team - 1));
@@ -94,7 +94,7 @@ extern "C" __global__ __launch_bounds__(4 * WARP, 6) void pair_solver(
 
     for (OWN_VARIABLES) {
         beta[cell] = 0.0;
-        slope[cell] = v < pair.split ? 1.0 : -1.0;
+        gradient[cell] = v < pair.split ? 1.0 : -1.0;
         diagonal[cell] = gram[pair.sample(v) * (samples + 1)];
     }
 
@@ -104,12 +104,12 @@ extern "C" __global__ __launch_bounds__(4 * WARP, 6) void pair_solver(
         Best highest = {-FAR, 0};
         double lowest = FAR;
         for (OWN_VARIABLES) {
-            if (beta[cell] < pair.upper(v)) highest.offer(slope[cell], v);
-            if (beta[cell] > pair.lower(v)) lowest = fmin(lowest, slope[cell]);
+            if (beta[cell] < pair.upper(v)) highest.offer(gradient[cell], v);
+            if (beta[cell] > pair.lower(v)) lowest = fmin(lowest, gradient[cell]);
         }
         highest.agree(team);
         unsolved = highest.value + team_max(-lowest, team) >= tolerance;
-        const bool moving = unsolved && step < most_steps;
+        const bool moving = unsolved && step < max_steps;
         if (!__any_sync(ALL_LANES, moving)) break;
         __syncwarp();  // From here, lanes read each other's state.
 
@@ -117,13 +117,14 @@ extern "C" __global__ __launch_bounds__(4 * WARP, 6) void pair_solver(
         const float* row_i = gram + pair.sample(i) * samples;
         const auto curvature = [&](int v, int cell) {
             const double sum = (double)diagonal[cell] + diagonal[cell_i];
-            return fmax(sum - 2.0 * row_i[pair.sample(v)], least_curvature);
+            return fmax(sum - 2.0 * row_i[pair.sample(v)], min_curvature);
         };
         Best partner = {-1.0, 0};
         if (moving) {
             for (OWN_VARIABLES) {
-                const double gap = highest.value - slope[cell], bend = curvature(v, cell);
-                if (gap > 0.0 && beta[cell] > pair.lower(v)) partner.offer(gap * (gap / bend), v);
+                const double gap = highest.value - gradient[cell];
+                const double gain = gap * (gap / curvature(v, cell));
+                if (gap > 0.0 && beta[cell] > pair.lower(v)) partner.offer(gain, v);
             }
         }
         partner.agree(team);
@@ -132,14 +133,14 @@ extern "C" __global__ __launch_bounds__(4 * WARP, 6) void pair_solver(
         double move = 0.0;
         if (moving) {
             const double room = fmin(pair.upper(i) - beta[cell_i], beta[cell_j] - pair.lower(j));
-            move = fmin((highest.value - slope[cell_j]) / curvature(j, cell_j), room);
+            move = fmin((highest.value - gradient[cell_j]) / curvature(j, cell_j), room);
         }
         __syncwarp();  // From here, each lane writes its own.
 
         if (moving) {
             const float* row_j = gram + pair.sample(j) * samples;
             for (OWN_VARIABLES) {
-                slope[cell] += ((double)row_j[pair.sample(v)] - row_i[pair.sample(v)]) * move;
+                gradient[cell] += ((double)row_j[pair.sample(v)] - row_i[pair.sample(v)]) * move;
                 if (v == i) beta[cell] = fmin(beta[cell] + move, pair.upper(v));
                 if (v == j) beta[cell] = fmax(beta[cell] - move, pair.lower(v));
             }
@@ -152,15 +153,15 @@ extern "C" __global__ __launch_bounds__(4 * WARP, 6) void pair_solver(
         alpha[(v < pair.split ? b : a) * samples + pair.sample(v)] = (float)fabs(beta[cell]);
         largest = fmax(largest, fabs(beta[cell]));
     }
-    // A variable that rounding left a hair from its bound is not free.
-    const double hair = 1e-12 * team_max(largest, team);
+    // A variable that only rounding keeps from its bound is not free.
+    const double rounding = 1e-12 * team_max(largest, team);
     double highest = -FAR, lowest = FAR, total = 0.0, count = 0.0;
     for (OWN_VARIABLES) {
-        const bool rises = pair.upper(v) - beta[cell] > hair;
-        const bool falls = beta[cell] - pair.lower(v) > hair;
-        if (rises) highest = fmax(highest, slope[cell]);
-        if (falls) lowest = fmin(lowest, slope[cell]);
-        if (rises && falls) total += slope[cell], count += 1.0;
+        const bool rises = pair.upper(v) - beta[cell] > rounding;
+        const bool falls = beta[cell] - pair.lower(v) > rounding;
+        if (rises) highest = fmax(highest, gradient[cell]);
+        if (falls) lowest = fmin(lowest, gradient[cell]);
+        if (rises && falls) total += gradient[cell], count += 1.0;
     }
     highest = team_max(highest, team), lowest = -team_max(-lowest, team);
     total = team_sum(total, team), count = team_sum(count, team);

@@ -101,9 +101,9 @@ extern "C" __global__ void subpixel_motion(
     float xx = 0.0f, xy = 0.0f, yy = 0.0f, ex = 0.0f, ey = 0.0f;
     for (int pixel = lane; pixel < area; pixel += WARP) {
         const int y = top + pixel / block, x = left + pixel % block;
-        const bool sloped = 0 < y && y < height - 1 && 0 < x && x < width - 1;
+        const bool interior = 0 < y && y < height - 1 && 0 < x && x < width - 1;
         const bool matched = 0 <= y + dy && y + dy < height && 0 <= x + dx && x + dx < width;
-        const float seen = sloped && matched;
+        const float seen = interior && matched;
         const float fx = (before.at(y, x + 1) - before.at(y, x - 1)) * seen;
         const float fy = (before.at(y + 1, x) - before.at(y - 1, x)) * seen;
         const float error = before.at(y, x) - after.at(y + dy, x + dx);

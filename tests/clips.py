@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from gaittorch.data import Walker
-from gaittorch.data.walkers import scene
+from gaittorch.data.synthetic.walkers import scene
 
 SIZE = (120, 240)
 

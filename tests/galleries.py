@@ -5,7 +5,7 @@ import json
 import numpy as np
 from safetensors.torch import save_file
 
-from gaittorch.methods.saved import read_tensors
+from gaittorch.runtime.tensor_files import read_tensors
 
 NORMAL = "nm-01", "nm-02", "nm-03", "nm-04"
 
@@ -26,10 +26,10 @@ def named_rightly(gallery, probes):
 
 def as_version_1(folder, strangers, names=None):
     """Write a gallery again in the first format, with these scores and a name for each row."""
-    with read_tensors(folder / "people.safetensors", "gallery") as (tensors, facts):
-        del facts["model_fingerprint"]
-        for entry, name in zip(facts["entries"], names or (), strict=False):
+    with read_tensors(folder / "people.safetensors", "gallery") as (tensors, metadata):
+        del metadata["model_fingerprint"]
+        for entry, name in zip(metadata["entries"], names or (), strict=False):
             entry[0] = name
-    header = {"format": "gaittorch-gallery", "version": "1", "facts": json.dumps(facts)}
+    header = {"format": "gaittorch-gallery", "version": "1", "facts": json.dumps(metadata)}
     kept = {"templates": tensors["templates"].clone(), "strangers": strangers}
     save_file(kept, folder / "people.safetensors", header)

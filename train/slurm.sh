@@ -4,6 +4,8 @@
 #   sbatch train/slurm.sh DATA WORK
 #
 # WORK is a folder that all the machines share. If the job is stopped, submit it again: it resumes.
+# Fit the #SBATCH lines and --memory, which is for each GPU, to your cluster. This script has not
+# been run on one.
 #
 #SBATCH --job-name=gaittorch
 #SBATCH --nodes=2

@@ -4,13 +4,13 @@ import atexit
 import gc
 import signal
 import sys
-import warnings
 from importlib import import_module
 
 from gaittorch.cli.program import app, show
 from gaittorch.runtime.errors import GaitError
 
-for _name in "commands", "people", "machine":  # Each adds its commands, in the order of the help.
+# Each adds its commands, in the order of the help.
+for _name in "datasets", "experiments", "people", "machine":
     import_module(f"gaittorch.cli.{_name}")
 
 __all__ = ["app", "main"]
@@ -20,7 +20,6 @@ def main() -> None:
     # Each full collection walks all of PyTorch and SciPy, and a command would pay for a dozen.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     # As an exception, a request to stop also removes temporary copies of people's frames.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

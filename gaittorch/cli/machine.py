@@ -1,23 +1,31 @@
 """The commands about this machine: what it has, how fast it is, and what it keeps."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 import gaittorch
-from gaittorch.cli import options as o
-from gaittorch.cli.program import app, check_outputs, finish, show
+from gaittorch.cli import arguments as a
+from gaittorch.cli.program import check_outputs, command, finish, show
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.options import SourceOptions
 
 
-@app.command()
-def doctor(device: o.Device = "auto") -> None:
+@command()
+def demo(device: a.Device = "auto", seed: a.Seed = 0) -> None:
+    """Run every method on synthetic walkers. Nothing is downloaded."""
+    show(gaittorch.demo(device=device, seed=seed))
+    show("\nNext, on your own data: gaittorch inspect DATA")
+
+
+@command()
+def doctor(device: a.Device = "auto") -> None:
     """Show the devices, CuPy, and which kernels are in use."""
     show(gaittorch.doctor(device))
 
 
-@app.command()
+@command()
 def bench(
     data: Annotated[
         Path | None, Argument(metavar="[DATA]", help="By default, synthetic walkers.")
@@ -31,32 +39,28 @@ def bench(
         list[str] | None, Option(help="Sequences at a time. By default 1,64, and on a GPU 1024.")
     ] = None,
     repeats: Annotated[int, Option(min=1, help="Timed runs, after one to warm up.")] = 5,
-    json: o.Json = None,
-    layout: o.Layout = None,
-    device: o.Device = "auto",
-    workers: o.Workers = None,
-    memory: o.Memory = None,
+    json: a.Json = None,
+    device: a.Device = "auto",
+    **options: Unpack[SourceOptions],
 ) -> None:
     """Measure the throughput and memory of each stage and each method."""
     check_outputs(json, inputs=[data])
-    if not all(count.isdecimal() for count in o.listed(batch)):
+    if not all(count.isdecimal() for count in a.split_commas(batch)):
         raise InputError(f"--batch takes whole numbers, such as 1,64, not {','.join(batch or ())}.")
     timings = gaittorch.bench(
         data,
-        stages=o.listed(stage) if stage or method else None,
-        methods=o.listed(method) if stage or method else None,
-        sizes=o.listed(size) or None,
-        batches=[*map(int, o.listed(batch))] or None,
+        stages=a.split_commas(stage) if stage or method else None,
+        methods=a.split_commas(method) if stage or method else None,
+        sizes=a.split_commas(size) or None,
+        batches=[*map(int, a.split_commas(batch))] or None,
         repeats=repeats,
-        layout=layout,
         device=device,
-        workers=workers,
-        memory=memory,
+        **options,
     )
     finish(timings, (json, timings.save))
 
 
-@app.command()
+@command()
 def cache(
     clear: Annotated[bool, Option("--clear", help="Delete it all. Do so between runs.")] = False,
 ) -> None:

@@ -2,13 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperCommand
 
 import gaittorch
+from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.options import declared_options, signature_with
 from gaittorch.runtime.text import visible
 
 app = Typer(
@@ -19,23 +23,52 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
+Command = Callable[..., None]
+
+
+class _StrictCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse an option that is given twice, of which only the last would count."""
+        *_, given = self.make_parser(ctx).parse_args([*args])
+        for option in given:
+            if given.count(option) > 1 and not option.multiple:
+                raise InputError(f"{option.opts[0]} is given twice, and takes one value.")
+        return super().parse_args(ctx, args)
+
+
+def command(*, ranks: bool = False) -> Callable[[Command], Command]:
+    """Add a command, with the data options that it declares. With ``ranks``, for ``torchrun``."""
+
+    def add(function: Command) -> Command:
+        @wraps(function)
+        def run(**arguments: Any) -> None:
+            with gaittorch.distributed(arguments["device"]) if ranks else nullcontext():
+                function(**arguments)
+
+        types = {
+            name: _option(name, about.description)
+            for name, (_, about) in declared_options(function).items()
+        }
+        run.__signature__ = signature_with(function, types)  # type: ignore[attr-defined]
+        return app.command(cls=_StrictCommand)(run)
+
+    return add
+
+
+def _option(name: str, description: str) -> Any:
+    if name == "cache":
+        return Annotated[
+            bool, Option(" /--no-cache", help="Do without the user's cache.", show_default=False)
+        ]
+    kind = {"fps": float, "workers": int}.get(name, str)
+    return Annotated[kind | None, Option(help=description)]
+
 
 def show(text: object, *, error: bool = False) -> None:
     """Print, with names from the user's files kept as text that cannot steer the terminal."""
     stream = sys.stderr if error else sys.stdout
     plain = visible(str(text), lines=True)
     print(plain.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
-
-
-def shared_by_ranks(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command run under ``torchrun``."""
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        with gaittorch.distributed(arguments["device"]):
-            command(**arguments)
-
-    return run
 
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[object]) -> None:

@@ -1,15 +1,15 @@
-"""From files to batches: layouts, readers, the store, the cache, and synthetic walkers."""
+"""From files to batches: discovery, readers, preparation, the store, and synthetic walkers."""
 
 from gaittorch.data.batches import Batch
-from gaittorch.data.dataset import WalkDataset
-from gaittorch.data.exporting import export
-from gaittorch.data.loading import Data, load
-from gaittorch.data.packing import pack
-from gaittorch.data.preparation import Preparation
+from gaittorch.data.preparation.settings import Preparation
 from gaittorch.data.records import Skip, Walk
-from gaittorch.data.store import Store
-from gaittorch.data.synthetic import write_synthetic
-from gaittorch.data.walkers import Walker
+from gaittorch.data.store.dataset import WalkDataset
+from gaittorch.data.store.exporting import export
+from gaittorch.data.store.loading import Data, load
+from gaittorch.data.store.packing import pack
+from gaittorch.data.store.store import Store
+from gaittorch.data.synthetic.datasets import write_synthetic
+from gaittorch.data.synthetic.walkers import Walker
 
 __all__ = [
     "Batch",

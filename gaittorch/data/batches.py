@@ -8,7 +8,8 @@ from torch import Tensor
 from gaittorch.ops import Geometry, PackedMasks
 from gaittorch.ops.cycles import usual_intervals
 from gaittorch.ops.frames import Frames
-from gaittorch.ops.segments import owners
+from gaittorch.ops.segments import check_lengths, owners
+from gaittorch.runtime.errors import InputError
 
 _STANDARD_INTERVAL_S = 0.04
 # A sequence is sparse below about 16 frames a second. Below about 4, a step has under two frames.
@@ -29,6 +30,13 @@ class Batch:
         numbers: Each frame's original number, shape (F,).
         times: Seconds since the sequence began, shape (F,).
         geometry: Where the body was in each original frame, before any mirroring.
+
+    Example:
+        >>> import gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=2, frames=20)
+        >>> batch = gaittorch.load(data, conditions="bg").batch()
+        >>> batch.lengths.tolist(), batch.masks.shape
+        ([20, 20, 20, 20], (80, 64, 44))
     """
 
     lengths: Tensor
@@ -38,6 +46,22 @@ class Batch:
     numbers: Tensor
     times: Tensor
     geometry: Geometry
+
+    def __post_init__(self) -> None:
+        if self.lengths.ndim != 1:
+            raise InputError(f"lengths must have shape (N,), not {tuple(self.lengths.shape)}.")
+        images, frames = self.masks.shape, self.masks.shape[:1]
+        for name, tensor, shape in (
+            ("soft", self.soft, images),
+            ("grey", self.grey, images),
+            ("numbers", self.numbers, frames),
+            ("times", self.times, frames),
+            ("geometry", self.geometry.area, frames),
+        ):
+            if tensor is not None and tensor.shape != shape:
+                raise InputError(f"{name} has shape {tuple(tensor.shape)}; the masks need {shape}.")
+        if self.lengths.is_cpu:  # Adding them up on a GPU would make the host wait for it.
+            check_lengths(self.lengths, frames[0], self.lengths.device)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -58,7 +82,14 @@ class Batch:
         return self.intervals[owners(self.lengths, len(self.times))] > _SPARSE_INTERVAL_S
 
     def longest_gaps(self, longest_s: float) -> Tensor:
-        """``longest_s`` for each sequence, or more where its frame rate needs it, shape (N,)."""
+        """The longest time between two frames that still counts as no break in each sequence.
+
+        Args:
+            longest_s: That time, in seconds, at an ordinary frame rate.
+
+        Returns:
+            ``longest_s``, or more where the frame rate is low, shape (N,).
+        """
         needed = (_JITTER * self.intervals).where(self.intervals <= _MAX_INTERVAL_S, 0)
         return needed.where(self.intervals > _SPARSE_INTERVAL_S, 0).clamp(min=longest_s)
 
@@ -66,6 +97,7 @@ class Batch:
         """Which frames are followed, in their own sequence, within :meth:`longest_gaps`.
 
         Args:
+            longest_s: As in :meth:`longest_gaps`.
             growth: The power of time by which the caller's measure of change grows between sparse
                 frames. It is under 1 if the measure saturates when a limb moves far.
 

@@ -1,11 +1,22 @@
-"""When two spellings are one person's name."""
+"""Comparing names: their order, and when two spellings are one person's."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
-from gaittorch.data.records import is_number
+
+def is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) <= 18
 
 
+@lru_cache(maxsize=1 << 14)
+def natural_key(text: str) -> tuple[str, ...]:
+    """Sorts ``2`` before ``10``."""
+    return tuple(part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", text))
+
+
+@lru_cache(maxsize=1 << 14)
 def name_key(name: str) -> str:
     r"""What spellings of a name share when they differ in case, spacing or Unicode form.
 
@@ -25,18 +36,12 @@ def usual_spellings(names: Iterable[str]) -> list[str]:
     >>> usual_spellings(["Ann  Lee", "Bo", "ann lee"])
     ['Ann Lee', 'Bo', 'Ann Lee']
     """
-    names = list(names)
-    by_key: dict[str, str] = {}
-    usual = {
-        name: by_key.setdefault(
-            name_key(name), unicodedata.normalize("NFC", " ".join(name.split()))
-        )
-        for name in dict.fromkeys(names)
-    }
-    return [usual[name] for name in names]
+    usual: dict[str, str] = {}
+    tidy = (unicodedata.normalize("NFC", " ".join(name.split())) for name in names)
+    return [usual.setdefault(name_key(name), name) for name in tidy]
 
 
 def subject_key(name: str) -> str:
-    """The same, and a number may also lack its leading zeros, as after a spreadsheet."""
+    """Like :func:`name_key`, but also without the leading zeros that a spreadsheet drops."""
     key = name_key(name)
     return str(int(key)) if is_number(key) else key

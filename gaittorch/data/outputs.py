@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gaittorch.data.filenames import is_archive, is_image, is_note, is_pickle, is_video
-from gaittorch.data.layouts import discover
-from gaittorch.data.protection import SHARD_NAME
-from gaittorch.data.store import is_store
+from gaittorch.data.discovery.layouts import discover
+from gaittorch.data.readers.filenames import is_archive, is_image, is_note, is_pickle, is_video
+from gaittorch.data.store.index import is_store
+from gaittorch.data.store.protection import SHARD_NAME
 from gaittorch.runtime.errors import GaitError, InputError
 from gaittorch.runtime.files import STORE_INDEX, PathLike
 
@@ -24,7 +24,7 @@ def check_outputs(*outputs: PathLike | None, inputs: Iterable[object] = ()) -> N
     paths = (source for source in inputs if source and isinstance(source, str | os.PathLike))
     sources = [Path(path).expanduser() for path in paths]
     targets: set[Path] = set()
-    for output in map(Path, filter(None, outputs)):
+    for output in (Path(output) for output in outputs if output):
         target = output.resolve()
         reason = "it is given for two outputs" if target in targets else _why_not(output, sources)
         if reason:
@@ -33,6 +33,7 @@ def check_outputs(*outputs: PathLike | None, inputs: Iterable[object] = ()) -> N
 
 
 def _why_not(output: Path, sources: list[Path]) -> str | None:
+    """The reason not to write ``output``, if there is one."""
     if output.is_dir():
         return "it is a folder"
     if not output.parent.is_dir():
@@ -67,6 +68,6 @@ def _is_in_data(target: Path, data: Path) -> bool:
         listing = discover(data)
         paths = {record.cut_from or record.path for record in listing.records}
         paths |= {record.background for record in listing.records if record.background}
-        places = {target, target.parent} if is_image(target.name) else {target}
-        return any((listing.root / path).resolve() in places for path in paths)
+        touched = {target, target.parent} if is_image(target.name) else {target}
+        return any((listing.root / path).resolve() in touched for path in paths)
     return False

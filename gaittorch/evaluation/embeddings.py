@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gaittorch.data import Skip, Store
-from gaittorch.data.records import Record, is_number
-from gaittorch.data.tables import Table
-from gaittorch.methods import ClassifierMethod, Features
+from gaittorch.data.names import is_number
+from gaittorch.data.records import Record, standard_record
+from gaittorch.features import Features
+from gaittorch.methods import ClassifierMethod
+from gaittorch.methods.table import FeatureTable
 from gaittorch.models import NearestNeighbour
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.threads import tiled
@@ -75,7 +77,7 @@ def read_embeddings(file: Path, store: Store) -> Features:
     rows: dict[tuple[object, ...], int] = {}
     texts = [_texts(column, file) for column in columns]
     for row, (*labels, part) in enumerate(zip(*texts, strict=True)):
-        record = Record.labelled("", *labels)
+        record = standard_record("", *labels)
         if rows.setdefault(_key(record, part), row) != row:
             raise DataError(f"{file} has two rows for {record.name}. Give it every label.")
     parts = values.shape[2] if values.ndim == 3 else 1
@@ -93,7 +95,7 @@ def read_embeddings(file: Path, store: Store) -> Features:
         raise DataError(
             f"no row of {file} matches a walk: it has {record.name}, and the data {walk.name}."
         )
-    return Features(Table.of(table)[found], walks, skips, store.synthetic)
+    return Features(FeatureTable.of(table)[found], walks, skips, store.synthetic)
 
 
 def _texts(labels: NDArray[Any], file: Path) -> list[str]:

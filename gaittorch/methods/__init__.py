@@ -1,20 +1,31 @@
-"""Named methods, the contract that they share, and feature extraction."""
+"""The contract that all methods share, and the methods that have names."""
 
-from gaittorch.methods.catalogue import METHODS, MethodLike, create
-from gaittorch.methods.contract import ClassifierMethod, Method
-from gaittorch.methods.extraction import extract
-from gaittorch.methods.features import Features
-from gaittorch.methods.saved import Model
-from gaittorch.methods.settings import read_settings
+from gaittorch.methods.contract import ClassifierMethod, Method, Traits, traits_of
+from gaittorch.methods.dynamics import Dynamics
+from gaittorch.methods.fused import Fused
+from gaittorch.methods.gei import EnergyImage, EnergyImageLda, NearestEnergyImage
+from gaittorch.methods.lbp import PatternSvm
+from gaittorch.methods.registry import METHODS, MethodLike, create, register
+from gaittorch.methods.settings import learning
+from gaittorch.methods.stps import SignatureSpectrum, TimeSpectra, TimeSpectraMlp
 
 __all__ = [
     "METHODS",
     "ClassifierMethod",
-    "Features",
+    "Dynamics",
+    "EnergyImage",
+    "EnergyImageLda",
+    "Fused",
     "Method",
     "MethodLike",
-    "Model",
+    "NearestEnergyImage",
+    "PatternSvm",
+    "SignatureSpectrum",
+    "TimeSpectra",
+    "TimeSpectraMlp",
+    "Traits",
     "create",
-    "extract",
-    "read_settings",
+    "learning",
+    "register",
+    "traits_of",
 ]

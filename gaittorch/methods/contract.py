@@ -1,14 +1,12 @@
-"""The four steps that every method has."""
+"""The four steps that every method has, and what a method can declare beyond them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
-import torch
 from torch import Tensor
 
 from gaittorch.data import Batch
-from gaittorch.data.tables import Table
 from gaittorch.models import NearestNeighbour
 
 
@@ -17,10 +15,26 @@ class Method(Protocol):
     """Any object with these steps can go wherever a method's name does.
 
     ``people`` is always an int64 vector that numbers the people from 0, with none left out.
+
+    Example:
+        >>> import torch, gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=4)
+        >>> class NearestMean:
+        ...     def extract(self, batch):
+        ...         return gaittorch.ops.energy_image(batch.masks, batch.lengths).flatten(1)
+        ...     def fit(self, features, people):
+        ...         pass
+        ...     def enroll(self, features, people):
+        ...         means = [features[people == person].mean(0) for person in people.unique()]
+        ...         self.means = torch.stack(means)
+        ...     def score(self, features):
+        ...         return -torch.cdist(features, self.means)
+        >>> gaittorch.evaluate(data, NearestMean()).method
+        'NearestMean'
     """
 
     def extract(self, batch: Batch) -> Tensor:
-        """Features with a row for each sequence; a row of NaN for one that cannot be used.
+        """Features of shape (N, ...), with a row of NaN for a walk that cannot be used.
 
         It must keep no state, and a row must not depend on the rest of its batch.
         """
@@ -32,66 +46,138 @@ class Method(Protocol):
         """Learn these people, in place of any enrolled before."""
 
     def score(self, features: Tensor) -> Tensor:
-        """A continuous score for each probe and enrolled person, higher for more alike."""
+        """Scores of shape (probes, enrolled people): continuous, and higher for more alike."""
 
 
-def learning[Value](default: Value) -> Value:
-    """Declare a setting that ``extract`` does not read, so that changing it reuses features."""
-    return field(default=default, metadata={"learning": True})
+class Traits(NamedTuple):
+    """What a method may declare, each as a class attribute of the same name.
+
+    Attributes:
+        frame_bytes: The memory that ``extract`` holds for each frame. It sets the size of batches.
+        needs_frames: It cannot work on data that has only energy images.
+        cacheable: Its features may be cached even if it is not registered.
+        version: Any value that you change whenever ``extract`` does. Without one, cached features
+            are checked by extracting a few walks again.
+        thread_safe: Its steps change nothing but its own attributes, and draw no random numbers
+            from PyTorch's shared generator, so that copies of it may run side by side.
+        embeds: It has ``embed(features)``, and ``matcher()``, a method that enrols and scores such
+            embeddings. Each walk is then embedded once, and galleries keep only the embeddings.
+        fit_parts: ``fit`` is this many independent calls of ``learn_part(part, table, people)``,
+            which read only what they need of a ``FeatureTable`` and return their share of
+            ``learned``. Training can then outgrow memory, and be shared among processes.
+
+    Example:
+        >>> from gaittorch import methods
+        >>> methods.traits_of(methods.create("gei-nn")).needs_frames
+        False
+    """
+
+    frame_bytes: int = 4096
+    needs_frames: bool = False
+    cacheable: bool = False
+    version: object = None
+    thread_safe: bool = False
+    embeds: bool = False
+    fit_parts: int = 0
+
+
+def traits_of(method: object) -> Traits:
+    """What a method declares.
+
+    Args:
+        method: An object with the four steps.
+
+    Returns:
+        Its traits, with the defaults for those that it leaves out.
+
+    Example:
+        >>> from gaittorch import methods
+        >>> methods.traits_of(methods.create("fused")).embeds
+        True
+    """
+    declared = {name: getattr(method, name) for name in Traits._fields if hasattr(method, name)}
+    return Traits(**declared)
 
 
 @dataclass
 class ClassifierMethod:
-    """The steps of a method that embeds its features and hands them to a classifier.
+    """A base for methods that embed their features and hand them to a classifier.
+
+    A subclass gives ``extract``, and may replace ``learn``, ``embed`` and ``classifier``. Its
+    dataclass fields are its settings.
 
     Attributes:
         learned: All that ``fit`` found, by the names under which a model's file keeps it.
-        streams: Whether ``learn`` also takes a :class:`Table`, and reads it a piece at a time.
+
+    Example:
+        >>> import gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=4)
+        >>> class RowWidths(gaittorch.methods.ClassifierMethod):
+        ...     def extract(self, batch):
+        ...         return gaittorch.ops.energy_image(batch.masks, batch.lengths).sum(2)
+        >>> gaittorch.evaluate(data, RowWidths()).method
+        'RowWidths'
     """
 
-    streams: ClassVar[bool] = False
+    cacheable: ClassVar[bool] = True
+    embeds: ClassVar[bool] = True
+    fit_parts: ClassVar[int] = 0
+
+    def __init_subclass__(cls) -> None:
+        """An inherited short cut would pass over the steps that a subclass replaces."""
+        own = vars(cls).keys()
+        if own & {"enroll", "score"} and "embeds" not in own:
+            cls.embeds = False
+        if own & {"fit", "learn"} and "fit_parts" not in own:
+            cls.fit_parts = 0
 
     def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
+        """Return the tensors that ``embed`` needs, from the training walks. By default, none."""
         return {}
 
     def embed(self, features: Tensor) -> Tensor:
+        """Return what the classifier takes, a row for each walk. By default, the flat features."""
         return features.flatten(1)
 
     def classifier(self) -> Any:
-        """A new model with ``fit`` and ``class_scores``."""
+        """Return a new model with ``fit`` and ``class_scores``. By default, the nearest walk."""
         return NearestNeighbour()
 
+    def matcher(self) -> Method:
+        """Return a method that enrols and scores what ``embed`` gives."""
+        return _Matcher(self.classifier)
+
     def fit(self, features: Tensor, people: Tensor) -> None:
+        """Keep what ``learn`` returns."""
         self.learned = self.learn(features, people)
 
     def enroll(self, features: Tensor, people: Tensor) -> None:
+        """Fit a new classifier to the embeddings of these walks."""
         self._classifier = self.classifier().fit(self.embed(features), people)
 
     def score(self, features: Tensor) -> Tensor:
+        """Return the classifier's scores, shape (probes, enrolled people)."""
         return self._classifier.class_scores(self.embed(features))
 
 
-def fit_on(method: Method, table: Table, people: Tensor, device: torch.device) -> None:
-    # A subclass may have a fit of its own, which expects a tensor.
-    features: Any = table if vars(type(method)).get("streams") else table.read(device)
-    method.fit(features, people)
+class _Matcher(ClassifierMethod):
+    def __init__(self, classifier: Callable[[], Any]) -> None:
+        self._new_classifier = classifier
 
-
-class Embedded(ClassifierMethod):
-    """A fitted method's classifier, for features that the method has already embedded."""
-
-    def __init__(self, method: ClassifierMethod) -> None:
-        self._method = method
+    def extract(self, batch: Batch) -> Tensor:
+        raise TypeError("a matcher takes embeddings, and makes no features.")
 
     def embed(self, features: Tensor) -> Tensor:
         return features
 
     def classifier(self) -> Any:
-        return self._method.classifier()
+        return self._new_classifier()
 
 
 class FeatureFunction(ClassifierMethod):
     """A user's function from a batch to features, matched by the nearest neighbour."""
+
+    cacheable = False
 
     def __init__(self, function: Callable[[Batch], Tensor]) -> None:
         self.extract = function

@@ -1,18 +1,19 @@
 """Gait as a dynamical system, by deterministic learning (Zeng and Wang, 2015)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from gaittorch.data import Batch
-from gaittorch.methods.contract import ClassifierMethod, learning
-from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit
+from gaittorch.methods.contract import ClassifierMethod
+from gaittorch.methods.settings import learning
 from gaittorch.models.base import check_positive
-from gaittorch.models.estimator_bank import EstimatorBank, check_estimators
-from gaittorch.models.rbf import cluster_centres, lattice
-from gaittorch.models.trajectories import valid_steps
+from gaittorch.models.dynamics.adaptation import AdaptiveLaw, RidgeFit
+from gaittorch.models.dynamics.estimator_bank import EstimatorBank, check_estimators
+from gaittorch.models.dynamics.rbf import cluster_centres, lattice
+from gaittorch.models.dynamics.trajectories import valid_steps
 from gaittorch.ops.signals import clipped_frames, edge_signals, resample, shape_signals
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError
@@ -24,7 +25,9 @@ _OUTLIERS = 0.01  # At each end of a signal's range. One broken mask must not se
 class Dynamics(ClassifierMethod):
     """An RBF network for the dynamics of each gallery walk, and a bank of estimators.
 
-    Attributes:
+    It is ``dynamics`` and, with other settings, ``dynamics-paper``.
+
+    Args:
         signals: ``paper`` is the paper's three, scaled to [-1, 1] under a lattice of centres.
             ``edges`` is both sides of the outline, projected, with centres from the data.
         bands: Of ``edges``: horizontal bands, each of which gives two signals.
@@ -40,7 +43,17 @@ class Dynamics(ClassifierMethod):
         gain, a, sigma, replays: Those of :class:`AdaptiveLaw`.
         ridge: That of :class:`RidgeFit`.
         b: The estimators' pole.
+
+    Example:
+        >>> import gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=1)
+        >>> batch = gaittorch.load(data).take([0, 1]).batch("cpu")
+        >>> gaittorch.methods.Dynamics(bands=8, steps=50).extract(batch).shape
+        torch.Size([2, 50, 16])
     """
+
+    needs_frames: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     signals: Literal["paper", "edges"] = "edges"
     bands: int = 16
@@ -64,13 +77,21 @@ class Dynamics(ClassifierMethod):
         names = "bands", "longest_gap_s", "dimensions", "centres", "width", "shrinkage"
         check_positive(**{name: getattr(self, name) for name in names})
         check_estimators(self._rule(), self.step_s, self.b)
-        lattice(self.side, 3)
+        lattice(self.side, 3)  # It refuses a side that is too small or too large.
         if self.shrinkage > 1:
             raise InputError(f"shrinkage must be above 0 and at most 1, not {self.shrinkage}.")
         if self.steps < 2:
             raise InputError(f"steps must be 2 or more, not {self.steps}.")
 
     def extract(self, batch: Batch) -> Tensor:
+        """Measure the signals of each walk, and resample them at even steps.
+
+        Args:
+            batch: N walks.
+
+        Returns:
+            Shape (N, steps, signals), with NaN in gaps and after a walk's end.
+        """
         if self.signals == "paper":
             signals = shape_signals(batch.masks, batch.geometry)
         else:
@@ -87,6 +108,15 @@ class Dynamics(ClassifierMethod):
 
     @full_precision()
     def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
+        """Choose the state space, and the centres of the networks in it.
+
+        Args:
+            features: What ``extract`` gave for N training walks.
+            people: Their people, numbered from 0, shape (N,).
+
+        Returns:
+            The ``origin`` (signals,), ``projection`` (signals, D) and ``centres`` (C, D).
+        """
         points = features[features[..., 0].isfinite()]
         if self.signals == "paper":
             origin, projection = _range_scaling(points)
@@ -100,14 +130,21 @@ class Dynamics(ClassifierMethod):
 
     @full_precision()
     def embed(self, features: Tensor) -> Tensor:
-        """The state x for features, or for one frame's signals."""
+        """Project signals into the state space.
+
+        Args:
+            features: Shape (..., signals): what ``extract`` gave, or one frame's signals.
+
+        Returns:
+            The states x, shape (..., D).
+        """
         projection = self.learned["projection"]
         return (features @ projection).sub_(self.learned["origin"] @ projection)
 
     def classifier(self) -> EstimatorBank:
-        centres = self.learned["centres"]
+        """Return a new, empty :class:`EstimatorBank` on the learned centres."""
         return EstimatorBank(
-            centres,
+            self.learned["centres"],
             width=self.width,
             step_s=self.step_s,
             rule=self._rule(),
@@ -121,7 +158,12 @@ class Dynamics(ClassifierMethod):
         return self._classifier
 
     def add(self, features: Tensor, people: Tensor) -> None:
-        """Enrol more walks, of known people or new ones, and leave the rest as they are."""
+        """Enrol more walks, of known people or new ones, and leave the rest as they are.
+
+        Args:
+            features: What ``extract`` gave for N walks.
+            people: Their people's numbers, shape (N,).
+        """
         self.bank.partial_fit(self.embed(features), people)
 
     def _rule(self) -> AdaptiveLaw | RidgeFit:

@@ -4,7 +4,7 @@ from torch import Tensor
 
 
 def learn_scale(features: Tensor, *, balance: bool) -> dict[str, Tensor]:
-    """What :func:`scaled` needs to centre features and bring their total variance to 1.
+    """What :func:`apply_scale` needs to centre features and bring their total variance to 1.
 
     Args:
         balance: Give every group's departure from the mean the same length, so that one part of
@@ -16,7 +16,8 @@ def learn_scale(features: Tensor, *, balance: bool) -> dict[str, Tensor]:
     return learned
 
 
-def scaled(features: Tensor, learned: dict[str, Tensor]) -> Tensor:
+def apply_scale(features: Tensor, learned: dict[str, Tensor]) -> Tensor:
+    """Centre and scale features by what :func:`learn_scale` found. Shape (N, groups * values)."""
     centred = features - learned["mean"]
     if "spread" in learned:
         return centred.div_(learned["spread"]).flatten(1)

@@ -1,13 +1,13 @@
-"""Things with ``fit``. They follow scikit-learn's conventions, and know nothing of gait files."""
+"""Classifiers and projections. They follow scikit-learn's conventions, and read no gait files."""
 
-from gaittorch.models.adaptation import AdaptiveLaw, RidgeFit
-from gaittorch.models.estimator_bank import EstimatorBank
+from gaittorch.models.dynamics.adaptation import AdaptiveLaw, RidgeFit
+from gaittorch.models.dynamics.estimator_bank import EstimatorBank
+from gaittorch.models.dynamics.rbf import RBFNetwork
 from gaittorch.models.lda import LDA
 from gaittorch.models.mlp import MLP
 from gaittorch.models.neighbours import NearestNeighbour
 from gaittorch.models.pca import PCA
-from gaittorch.models.rbf import RBFNetwork
-from gaittorch.models.svc import SVC
+from gaittorch.models.svm.classifier import SVC
 
 __all__ = [
     "LDA",

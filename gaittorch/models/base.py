@@ -1,4 +1,4 @@
-"""What every model shares: it takes arrays or tensors, and answers in kind."""
+"""What every estimator shares: it takes arrays or tensors, and returns the same kind."""
 
 import math
 from numbers import Real
@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from torch import Tensor
 
+from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.devices import DeviceLike, resolve_device
 from gaittorch.runtime.errors import InputError
 
@@ -19,7 +19,7 @@ Array = Any
 """A tensor, or anything that scikit-learn takes as a dense array."""
 
 
-class Model(BaseEstimator):
+class Estimator(BaseEstimator):
     """A scikit-learn estimator that computes in PyTorch.
 
     With ``device=None``, tensors are fitted where they are, and arrays on a GPU if there is one.
@@ -29,16 +29,17 @@ class Model(BaseEstimator):
     device: DeviceLike | None
 
     def _training_input(self, X: Array) -> Tensor:
-        tensor = self._checked(X, reset=True)
-        device = resolve_device(self.device or (X.device if isinstance(X, Tensor) else "auto"))
+        tensor = self._validate(X, reset=True)
+        default_device = X.device if isinstance(X, Tensor) else "auto"
+        device = resolve_device(self.device or default_device)
         return tensor.to(device, torch.promote_types(tensor.dtype, torch.float32))
 
     def _input(self, X: Array, fitted: str) -> Tensor:
         """``X`` with the device and type of the attribute named ``fitted``."""
         check_is_fitted(self, fitted)
-        return self._checked(X, reset=False).to(getattr(self, fitted))
+        return self._validate(X, reset=False).to(getattr(self, fitted))
 
-    def _checked(self, X: Array, *, reset: bool) -> Tensor:
+    def _validate(self, X: Array, *, reset: bool) -> Tensor:
         if isinstance(X, Tensor):
             if X.ndim != 2 or not X.numel():
                 raise InputError(f"X must have shape (samples, features), not {tuple(X.shape)}.")
@@ -57,7 +58,7 @@ class Model(BaseEstimator):
 
     def _encode_classes(self, y: Array, X: Tensor) -> Tensor:
         """Set ``classes_``, and return each sample's index into it."""
-        labels = column_or_1d(y.cpu() if isinstance(y, Tensor) else y, warn=True)
+        labels = column_or_1d(to_numpy(y), warn=True)
         if len(labels) != len(X):
             raise InputError(f"X has {len(X)} samples, but y has {len(labels)}.")
         if labels.dtype.kind not in "biuSU":
@@ -68,27 +69,72 @@ class Model(BaseEstimator):
 
     def _labels(self, codes: Tensor, X: Array) -> Array:
         """The classes at ``codes``: a tensor if ``X`` is one and the classes are numbers."""
-        labels: NDArray[Any] = self.classes_[codes.cpu().numpy()]
+        labels = self.classes_[codes.cpu().numpy()]
         numeric = isinstance(X, Tensor) and labels.dtype.kind in "biuf"
         return torch.from_numpy(labels).to(X.device) if numeric else labels
 
 
-class Classifier(ClassifierMixin, Model):
+class Classifier(ClassifierMixin, Estimator):
+    """An estimator that scores every class. A subclass gives ``fit`` and ``_scores``."""
+
+    def predict(self, X: Array) -> Array:
+        """Classify samples.
+
+        Args:
+            X: Samples in the form that ``fit`` takes.
+
+        Returns:
+            The label with the best score for each, shape (samples,).
+        """
+        return self._labels(self._scores(X).argmax(1), X)
+
     def score(self, X: Array, y: Array) -> float:
-        """The share of samples that ``predict`` gets right."""
-        predicted, true = (
-            value.cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
-            for value in (self.predict(X), y)
-        )
-        return float(np.mean(column_or_1d(true) == predicted))
+        """Measure accuracy.
+
+        Args:
+            X: Samples in the form that ``fit`` takes.
+            y: Their true labels, shape (samples,).
+
+        Returns:
+            The share of samples that ``predict`` gets right, from 0 to 1.
+        """
+        return float(np.mean(column_or_1d(to_numpy(y)) == to_numpy(self.predict(X))))
+
+    def _best_of_each_class(self, scores: Tensor) -> Tensor:
+        """From (probes, training samples) to (probes, classes). ``_codes`` holds their classes."""
+        best = scores.new_full((len(scores), len(self.classes_)), -torch.inf)
+        return best.scatter_reduce_(1, self._codes.expand_as(scores), scores, "amax")
 
 
-def in_kind(result: Tensor, X: Array) -> Array:
+def to_numpy(values: Array) -> Array:
+    """A tensor as an array. Anything else is left for scikit-learn to convert."""
+    return values.cpu().numpy() if isinstance(values, Tensor) else values
+
+
+def class_means(samples: Tensor, codes: Tensor, classes: int = 0) -> Tensor:
+    """The mean of the samples (N, D) with each code. It is NaN for an empty one of ``classes``."""
+    sizes = codes.bincount(minlength=classes)
+    return segment_sum(samples[codes.argsort(stable=True)], sizes) / sizes[:, None]
+
+
+def evenly_spaced(samples: Tensor, count: int) -> Tensor:
+    """``count`` of the rows, spread evenly over them, or all if there are fewer."""
+    count = min(count, len(samples))
+    return samples[torch.arange(count, device=samples.device) * len(samples) // count]
+
+
+def fix_signs(axes: Tensor) -> Tensor:
+    """Flip rows so that the largest entry of each is positive, as scikit-learn does."""
+    return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()
+
+
+def like_input(result: Tensor, X: Array) -> Array:
     """``result`` as the caller gave ``X``: a tensor on its device, or else a NumPy array."""
     return result.to(X.device) if isinstance(X, Tensor) else result.cpu().numpy()
 
 
 def check_positive(**values: object) -> None:
+    """Refuse any of these settings that is not a finite number above 0."""
     for name, value in values.items():
         if not (isinstance(value, Real) and 0 < float(value) < math.inf):
             raise InputError(f"{name} must be a number above 0, not {value!r}.")

@@ -4,17 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gaittorch.models.base import class_means, evenly_spaced
 from gaittorch.models.pca import PCA
 from gaittorch.models.similarity import Similarity
 from gaittorch.ops.products import inner_products
-from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.memory import require, tiles
 
 METRIC_KEYS = ("whitening", "anchors", "weights")
-_FLOOR = 0.1  # Of the mean variance, added before any whitening.
+_VARIANCE_OFFSET = 0.1  # Of the mean variance, added before any whitening.
 _JITTER = 1e-3
-_MOST_TARGETS = 512
+_MAX_TARGETS = 512
 
 
 @full_precision()
@@ -30,22 +30,25 @@ def learn_metric(
     Args:
         samples: Centred, shape (N, D), sorted by person.
         people: Their numbers from 0, shape (N,).
+        size: The most values of an embedding.
+        gamma: The kernel is exp(gamma * (cosine - 1)), so a larger one is narrower.
+        ridge: The weight of the regression's penalty.
         landmarks: With more samples than this, the kernel is taken against that many of them
             (Nystrom's method), in tiles, so that time is linear in N.
     """
     sizes = people.bincount()
-    whitening = _whitening(samples, people, sizes, power=0.5)
+    whitening = _whitening(samples, people, power=0.5)
     samples = F.normalize(inner_products(samples, whitening))
     count = min(landmarks, len(samples))
     require(32 * count**2, f"a kernel on {count:,} landmarks (a setting)", samples.device)
-    anchors = samples[torch.arange(count, device=samples.device) * len(samples) // count]
+    anchors = evenly_spaced(samples, count)
     codes = _identity_codes(len(sizes), samples)
     targets = codes - (sizes.to(codes) @ codes) / len(samples)
 
     gram = _kernel(anchors, anchors, gamma)
     if count == len(samples):
         gram.diagonal().add_(ridge)
-        weights = _solved(gram, targets[people])
+        weights = _solve_positive_definite(gram, targets[people])
         predicted = targets[people] - ridge * weights
     else:
         weights = _through_landmarks(samples, targets, people, anchors, gram, gamma, ridge)
@@ -53,7 +56,7 @@ def learn_metric(
 
     strongest = torch.linalg.eigh((predicted.T @ predicted).double()).eigenvectors
     strongest = strongest[:, -min(size, len(sizes) - 1) :].to(samples)
-    weights = weights @ strongest @ _whitening(predicted @ strongest, people, sizes, power=1).T
+    weights = weights @ strongest @ _whitening(predicted @ strongest, people, power=1).T
     return dict(zip(METRIC_KEYS, (whitening, anchors, weights), strict=True))
 
 
@@ -75,11 +78,12 @@ def _through_landmarks(
 ) -> Tensor:
     """Solve (K'K + ridge * gram) W = K'Y, where K is the kernel of the samples with the anchors."""
     # All kernel values share a large part. Summed without it, K'K loses little to float32.
-    usual = gram.mean(1, keepdim=True)
+    shared = gram.mean(1, keepdim=True)
     normal = gram.to(torch.float64, copy=True).mul_(ridge)
-    total, moments = normal.new_zeros(len(gram), 1), normal.new_zeros(len(gram), targets.shape[1])
+    total = normal.new_zeros(len(gram), 1)
+    moments = normal.new_zeros(len(gram), targets.shape[1])
     for tile in _tiles(samples, anchors):
-        kernel = _kernel(anchors, samples[tile], gamma).sub_(usual)
+        kernel = _kernel(anchors, samples[tile], gamma).sub_(shared)
         for columns, block in Similarity("linear").lower_blocks(kernel):
             normal[columns.start :, columns] += block
         total += kernel.sum(1, keepdim=True)
@@ -87,13 +91,13 @@ def _through_landmarks(
         moments += inner_products(kernel, targets[people[tile]].T.contiguous())
     summed = normal.diagonal().mean() - ridge
     rounding = 4 * torch.finfo(gram.dtype).eps * summed * len(gram) ** 0.5
-    usual = usual.double()
-    normal.addmm_(usual, (total + len(samples) * usual).T).addmm_(total, usual.T)
+    shared = shared.double()
+    normal.addmm_(shared, (total + len(samples) * shared).T).addmm_(total, shared.T)
     normal.diagonal().add_(ridge * _JITTER + rounding)
-    return _solved(normal, moments).to(gram)
+    return _solve_positive_definite(normal, moments).to(gram)
 
 
-def _solved(matrix: Tensor, targets: Tensor) -> Tensor:
+def _solve_positive_definite(matrix: Tensor, targets: Tensor) -> Tensor:
     """For a positive definite matrix, of which only the lower triangle is read."""
     factor = torch.linalg.cholesky(matrix)  # cholesky_solve would copy it.
     half = torch.linalg.solve_triangular(factor, targets, upper=False)
@@ -102,21 +106,20 @@ def _solved(matrix: Tensor, targets: Tensor) -> Tensor:
 
 def _identity_codes(people: int, like: Tensor) -> Tensor:
     """A unit vector for each person: their own axis or, among very many, a random direction."""
-    if people <= _MOST_TARGETS:
+    if people <= _MAX_TARGETS:
         return torch.eye(people, dtype=like.dtype, device=like.device)
-    codes = torch.randn(
-        people, _MOST_TARGETS, generator=torch.Generator("cpu").manual_seed(0), device="cpu"
-    )
+    generator = torch.Generator("cpu").manual_seed(0)
+    codes = torch.randn(people, _MAX_TARGETS, generator=generator, device="cpu")
     return F.normalize(codes.to(like))
 
 
-def _whitening(samples: Tensor, people: Tensor, sizes: Tensor, *, power: float) -> Tensor:
+def _whitening(samples: Tensor, people: Tensor, *, power: float) -> Tensor:
     """The matrix that scales each direction by its spread within people, to minus ``power``."""
-    pca = PCA().fit(samples - (segment_sum(samples, sizes) / sizes[:, None])[people])
+    pca = PCA().fit(samples - class_means(samples, people)[people])
     axes, size = pca.components_, samples.shape[1]
-    # With fewer samples than values, the directions that were never seen are at the floor.
-    unseen = _FLOOR ** (-power / 2)
-    scales = (pca.explained_variance_ratio_ * size + _FLOOR) ** (-power / 2) - unseen
+    # With fewer samples than values, the directions that were never seen have only the offset.
+    unseen = _VARIANCE_OFFSET ** (-power / 2)
+    scales = (pca.explained_variance_ratio_ * size + _VARIANCE_OFFSET) ** (-power / 2) - unseen
     matrix = inner_products((axes.T * scales).contiguous(), axes.T.contiguous()).contiguous()
     matrix.diagonal().add_(unseen)
     return matrix

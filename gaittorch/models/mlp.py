@@ -1,6 +1,7 @@
 """A small fully connected network."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from numbers import Integral
 from typing import Self
@@ -9,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaittorch.models.base import Array, Classifier, in_kind
+from gaittorch.models.base import Array, Classifier, like_input
 from gaittorch.runtime.devices import DeviceLike, full_precision
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.memory import tiles
@@ -17,40 +18,52 @@ from gaittorch.runtime.memory import tiles
 ACTIVATIONS = {"relu": F.relu, "tanh": F.tanh, "logistic": F.sigmoid, "identity": torch.positive}
 
 
+@dataclass(eq=False, repr=False)
 class MLP(Classifier):
     """A multilayer perceptron, trained by L-BFGS on the cross-entropy of all samples at once.
 
     The parameters and the objective are those of scikit-learn's ``MLPClassifier(solver="lbfgs")``.
 
+    Args:
+        hidden_layer_sizes: The neurons in each hidden layer.
+        activation: ``relu``, ``tanh``, ``logistic`` or ``identity``.
+        alpha: The weight of the L2 penalty.
+        max_iter: The most iterations of L-BFGS.
+        random_state: The seed of the first weights. By default, PyTorch's generator draws them.
+        device: Where to compute. By default, where the tensors are, or the best device for arrays.
+
     Attributes:
         loss_, n_iter_: The objective, and the iterations taken, when training stopped.
+
+    Example:
+        >>> from gaittorch.models import MLP
+        >>> model = MLP((4,), activation="tanh", max_iter=10, random_state=0)
+        >>> model.fit([[-1.0], [1.0]], ["left", "right"]).predict([[0.9]]).tolist()
+        ['right']
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (10,),
-        *,
-        activation: str = "relu",
-        alpha: float = 1e-4,
-        max_iter: int = 100,
-        random_state: int | None = None,
-        device: DeviceLike | None = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.alpha = alpha
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.device = device
+    hidden_layer_sizes: Sequence[int] = (10,)
+    _: KW_ONLY
+    activation: str = "relu"
+    alpha: float = 1e-4
+    max_iter: int = 100
+    random_state: int | None = None
+    device: DeviceLike | None = None
 
     @full_precision()
     def fit(self, X: Array, y: Array) -> Self:
+        """Train the network from new weights.
+
+        Args:
+            X: Shape (samples, features).
+            y: A label for each sample, shape (samples,).
+
+        Returns:
+            This estimator.
+        """
         check_choice("activation", self.activation, ACTIVATIONS)
         counts = (*self.hidden_layer_sizes, self.max_iter)
-        if (
-            not all(isinstance(count, Integral) and count >= 1 for count in counts)
-            or self.alpha < 0
-        ):
+        if self.alpha < 0 or not all(isinstance(n, Integral) and n >= 1 for n in counts):
             raise InputError("layer sizes and max_iter must be 1 or more, and alpha 0 or more.")
         samples = self._training_input(X)
         codes = self._encode_classes(y, samples)
@@ -58,6 +71,7 @@ class MLP(Classifier):
         # Drawn on the CPU, so that every device starts from the same weights.
         seed = self.random_state
         generator = None if seed is None else torch.Generator("cpu").manual_seed(seed)
+        # Glorot's bounds, for the real number of features.
         bounds = [(6 / (before + after)) ** 0.5 for before, after in pairwise(self._sizes)]
         inputs = _coordinates(samples) if 2 * len(samples) <= samples.shape[1] else samples
         self._sizes[0] = inputs.shape[1]
@@ -68,11 +82,11 @@ class MLP(Classifier):
         self._weights = torch.cat(draws).to(samples).requires_grad_()
         self._minimise(inputs.to(samples), codes)
         self._weights = self._weights.detach()
-        if inputs is not samples:
+        if inputs is not samples:  # Take the first layer from the coordinates back to the features.
             first, _ = self._layers()[0]
             mixture = torch.linalg.solve_triangular(inputs, first.double(), upper=False, left=False)
-            spread = (mixture @ samples.double()).to(samples)
-            self._weights = torch.cat([spread.flatten(), self._weights[first.numel() :]])
+            matrix = (mixture @ samples.double()).to(samples)
+            self._weights = torch.cat([matrix.flatten(), self._weights[first.numel() :]])
             self._sizes[0] = samples.shape[1]
         return self
 
@@ -97,17 +111,30 @@ class MLP(Classifier):
             self.loss_ = float(objective())
         self.n_iter_ = optimiser.state[self._weights]["n_iter"]
 
-    def predict(self, X: Array) -> Array:
-        return self._labels(self._scores(X).argmax(1), X)
-
     def predict_proba(self, X: Array) -> Array:
-        return in_kind(self._scores(X).softmax(1), X)
+        """Estimate the probability of each class.
+
+        Args:
+            X: Shape (samples, features).
+
+        Returns:
+            Shape (samples, classes), in the order of ``classes_``. Each row adds up to 1.
+        """
+        return like_input(self._scores(X).softmax(1), X)
 
     def class_scores(self, X: Array) -> Array:
-        """The logarithm of each class's probability."""
-        return in_kind(self._scores(X).log_softmax(1), X)
+        """Score each class.
+
+        Args:
+            X: Shape (samples, features).
+
+        Returns:
+            The logarithms of ``predict_proba``, shape (samples, classes).
+        """
+        return like_input(self._scores(X).log_softmax(1), X)
 
     def _layers(self) -> list[tuple[Tensor, Tensor]]:
+        """The matrix and the bias of each layer, as views of the one vector of weights."""
         shapes = list(pairwise(self._sizes))
         parts = self._weights.split([size for m, n in shapes for size in (m * n, n)])
         return [(parts[2 * k].view(n, m), parts[2 * k + 1]) for k, (m, n) in enumerate(shapes)]

@@ -1,5 +1,6 @@
 """The kernel functions of kernel methods, computed in tiles."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from gaittorch.ops.products import inner_products
 from gaittorch.runtime.memory import tile_bytes, tiles
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "precomputed")
-_LEAST_ROWS, _BEST_ROWS = 128, 512
+_MIN_ROWS, _BEST_ROWS = 128, 512
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Similarity:
         """Tiles of the columns of :meth:`gram`, each from its first column's row downward."""
         count = len(samples)
         # Four tiles take five eighths of the arithmetic of one, so cut even what would fit whole.
-        rows = max(-(-count // 4), _LEAST_ROWS)
+        rows = max(math.ceil(count / 4), _MIN_ROWS)
         row_bytes = max(count * samples.element_size(), tile_bytes(samples.device) // rows)
         for tile in tiles(count, row_bytes, samples.device, least=min(rows, _BEST_ROWS)):
             yield tile, self(samples[tile.start :], samples[tile])

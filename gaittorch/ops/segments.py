@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from gaittorch.runtime.devices import full_precision, is_asynchronous, is_traced
+from gaittorch.runtime.devices import full_precision, is_asynchronous, is_plain
 from gaittorch.runtime.errors import InputError
 
 # Reading lengths back from a GPU stalls it, so the totals of those checked here are remembered.
@@ -19,7 +19,7 @@ def check_lengths(lengths: Tensor, total: int, device: torch.device) -> Tensor:
     lengths = lengths if isinstance(lengths, Tensor) else torch.tensor(lengths)
     if lengths.ndim != 1 or lengths.is_floating_point():
         raise InputError("lengths must be a vector of whole numbers, one for each sequence.")
-    if is_asynchronous(device) and (is_traced() or _checked_totals.get(lengths) == total):
+    if is_asynchronous(device) and (not is_plain(lengths) or _checked_totals.get(lengths) == total):
         return lengths.to(device, torch.int64)
     on_host = lengths.to("cpu", torch.int64, copy=True)
     if int(on_host.sum()) != total or bool((on_host < 0).any()):

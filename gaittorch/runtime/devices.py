@@ -1,6 +1,7 @@
 """Choosing a device, and keeping float32 arithmetic the same on all of them."""
 
 import re
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -66,13 +67,23 @@ def is_asynchronous(device: torch.device) -> bool:
 
 
 def is_traced() -> bool:
-    """Whether PyTorch is recording or transforming this thread's work, and would miss others'."""
+    """Whether PyTorch is recording this thread's operations, and would miss any others."""
+    fx = sys.modules.get("torch.fx.experimental.proxy_tensor")  # Slow to import, unless in use.
+    recording = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+    return recording or (fx is not None and fx.get_proxy_mode() is not None)
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its memory is all there is to it, so that a kernel or another thread can use it.
+
+    It is not if it is fake, traced, batched by ``vmap``, or differentiated in either mode.
+    """
     return (
-        torch.compiler.is_compiling()
-        or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or forward_ad._current_level >= 0
+        type(tensor) is torch.Tensor
+        and not (tensor.requires_grad and torch.is_grad_enabled())
+        and not is_traced()
+        and torch.func.debug_unwrap(tensor, recurse=False) is tensor
+        and forward_ad.unpack_dual(tensor).tangent is None
     )
 
 

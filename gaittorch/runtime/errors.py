@@ -5,7 +5,17 @@ from difflib import get_close_matches
 
 
 class GaitError(Exception):
-    """Base of every error that is the input's or the machine's fault, not a bug."""
+    """Base of every error that is the input's or the machine's fault, not a bug.
+
+    Example:
+        >>> import gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=4)
+        >>> try:
+        ...     gaittorch.evaluate(data, "gei-n")
+        ... except gaittorch.GaitError as error:
+        ...     print(error)
+        unknown method 'gei-n'. Did you mean gei-nn? ...
+    """
 
 
 class InputError(GaitError, ValueError):

@@ -5,11 +5,13 @@ import json
 import os
 import re
 import tempfile
+import tomllib
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -87,6 +89,16 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+
+
+def read_toml(path: Path, *, advice: str = "") -> dict[str, Any]:
+    """A user's TOML file. ``advice`` follows the message for a mistake in it."""
+    try:
+        return tomllib.loads(read_text(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. {advice}".strip()) from error
 
 
 def write_json(file: PathLike, record: object) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gaittorch.runtime.devices import is_traced
+from gaittorch.runtime.devices import is_plain
 from gaittorch.runtime.errors import KernelError, KernelWarning
 from gaittorch.runtime.files import KERNELS
 
@@ -119,13 +119,10 @@ class Kernel:
 
     def accepts(self, *inputs: Tensor) -> bool:
         """Whether to launch: the inputs are plain float32, and the kernel has passed its check."""
-        # A kernel reads raw memory, which fake tensors lack, and which holds no tangent and no
-        # batch of ``vmap``.
-        plain = not is_traced() and all(
-            type(tensor) is Tensor
+        plain = all(
+            why_no_kernels(tensor.device) is None
             and tensor.dtype == torch.float32
-            and not (tensor.requires_grad and torch.is_grad_enabled())
-            and why_no_kernels(tensor.device) is None
+            and is_plain(tensor)
             for tensor in inputs
         )
         return plain and self.fault(inputs[0].device) is None

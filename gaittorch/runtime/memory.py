@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 
@@ -17,10 +18,6 @@ from gaittorch.runtime.errors import BudgetError, InputError
 _BEST_TILE_BYTES = {"cpu": 8 << 20, "cuda": 1 << 30}
 _SMALLEST_BUDGET = 1 << 20
 _budget: ContextVar[int | None] = ContextVar("memory_budget", default=None)
-
-# glibc gives freed memory back to the system until it has once freed a larger block (up to 32 MB;
-# see mallopt(3)). Without this untouched one, tiles fault their pages in anew, at 3x the time.
-torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def parse_bytes(size: int | str) -> int:
@@ -38,7 +35,20 @@ def format_bytes(count: float) -> str:
 
 @contextmanager
 def memory_budget(size: int | str | None) -> Iterator[None]:
-    """Limit the working memory of everything inside the block. ``None`` changes nothing."""
+    """Limit the working memory of everything inside the block.
+
+    Args:
+        size: Bytes, or text such as ``"4GB"``. ``None`` changes nothing.
+
+    Returns:
+        A context manager. Work inside it is cut into tiles that fit, or refused if it cannot be.
+
+    Example:
+        >>> import gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=4)
+        >>> with gaittorch.memory_budget("500MB"):
+        ...     features = gaittorch.extract(data, "gei-nn")
+    """
     token = _budget.set(_budget.get() if size is None else parse_bytes(size))
     try:
         yield
@@ -91,6 +101,7 @@ def tiles(
             wants. The budget still comes first.
         multiple: Sizes are multiples of this where they can be, as vector instructions want.
     """
+    _keep_freed_memory()
     item_bytes = max(item_bytes, 1)
     size = tile_bytes(device) // item_bytes
     if size < least:
@@ -100,6 +111,16 @@ def tiles(
     parts = -(-units // (size // unit))
     for part in range(parts):
         yield slice(units * part // parts * unit, min(units * (part + 1) // parts * unit, count))
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc gives freed memory back to the system until it has once freed a larger block.
+
+    Without this untouched one, just under the limit in mallopt(3), every tile faults its pages in
+    anew.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def require(count: int, what: str, device: torch.device) -> None:

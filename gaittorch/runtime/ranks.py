@@ -30,14 +30,14 @@ _PATIENCE = timedelta(days=7)
 
 
 @dataclass(frozen=True)
-class _Group:
+class _ProcessGroup:
     rank: int = 0
     size: int = 1
     channel: Any = None
     scratch: list[Scratch] = field(default_factory=list)
 
 
-_ALONE = _Group()
+_ALONE = _ProcessGroup()
 _group = ContextVar("ranks", default=_ALONE)
 
 
@@ -47,6 +47,18 @@ def distributed(device: DeviceLike = "auto") -> Iterator[None]:
 
     Every rank must make the same calls. Each takes the GPU of its local rank, unless the caller
     has made a process group, which is then used as it is and left open.
+
+    Args:
+        device: ``auto``, ``cpu`` or ``cuda``.
+
+    Returns:
+        A context manager.
+
+    Example:
+        >>> import gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=4)
+        >>> with gaittorch.distributed("cpu"):
+        ...     features = gaittorch.extract(data, "gei-nn", device="cpu")
     """
     if "LOCAL_RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
@@ -61,7 +73,7 @@ def distributed(device: DeviceLike = "auto") -> Iterator[None]:
     # Ranks exchange only finished results. Gloo takes none of a GPU's memory for that, and notices
     # at once when a rank has died, which NCCL may not.
     channel = dist.new_group(backend="gloo", timeout=_PATIENCE)
-    group = _Group(dist.get_rank(), dist.get_world_size(), channel)
+    group = _ProcessGroup(dist.get_rank(), dist.get_world_size(), channel)
     token = _group.set(group)
     try:
         yield
@@ -164,7 +176,7 @@ def _gathered[Outcome](value: Outcome) -> list[Outcome]:
         ) from error
 
 
-def _send[Value](value: Value, group: _Group) -> Value:
+def _send[Value](value: Value, group: _ProcessGroup) -> Value:
     """Pickle all but the tensors, which follow one at a time, so that no large copy is made."""
     tensors: list[Tensor] = []
 
@@ -183,7 +195,7 @@ def _send[Value](value: Value, group: _Group) -> Value:
     return value
 
 
-def _receive(sender: int, group: _Group) -> Any:
+def _receive(sender: int, group: _ProcessGroup) -> Any:
     class Outline(pickle.Unpickler):
         def persistent_load(self, description: Any) -> Tensor:
             shape, dtype, device_type = description

@@ -16,11 +16,12 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
-from gaittorch.runtime.devices import is_traced
+from gaittorch.runtime.devices import is_plain, is_traced
 from gaittorch.runtime.memory import budget_bytes, tile_bytes, tiles
 
-_MOST_LANES = 8  # More would queue for the interpreter's lock, so further cores join a lane.
-_in_lane = ContextVar("in_lane", default=False)
+# More would queue for the interpreter's lock, so further cores share a thread's operations.
+_MAX_THREADS = 8
+_in_pool = ContextVar("in_pool", default=False)
 
 
 def threaded_map[Item, Outcome](
@@ -35,28 +36,29 @@ def threaded_map[Item, Outcome](
     Args:
         item_bytes: What one call holds, if that is more than a tile. It limits the calls at once.
     """
-    threads, items = torch.get_num_threads(), iter(items)
+    cores, items = torch.get_num_threads(), iter(items)
     first = [*islice(items, 2)]
-    alone = device.type != "cpu" or is_traced() or _in_lane.get()
-    lanes = 1 if alone else min(threads, _MOST_LANES)
-    if lanes > 1 and len(first) > 1:
-        lanes = min(lanes, budget_bytes(device) // max(item_bytes, 4 * tile_bytes(device)))
-    if lanes < 2 or len(first) < 2:
+    alone = device.type != "cpu" or is_traced() or _in_pool.get()
+    threads = 1 if alone else min(cores, _MAX_THREADS)
+    if threads > 1 and len(first) > 1:
+        threads = min(threads, budget_bytes(device) // max(item_bytes, 4 * tile_bytes(device)))
+    if threads < 2 or len(first) < 2:
         yield from map(function, chain(first, items))
         return
 
-    pool, gradients = _pool(lanes, threads), torch.is_grad_enabled()
+    pool = _pool(threads, cores)
+    gradients, inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
 
     def call(item: Item) -> Outcome:
-        _in_lane.set(True)
-        with torch.set_grad_enabled(gradients):
+        _in_pool.set(True)
+        with torch.inference_mode(inference), torch.set_grad_enabled(gradients):
             return function(item)
 
     pending: deque[Future[Outcome]] = deque()
     try:
         for item in chain(first, items):
             pending.append(pool.submit(copy_context().run, call, item))
-            if len(pending) > 2 * lanes:
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -75,38 +77,31 @@ def tiled(
     parts = [*tiles(count, item_bytes, device, **sizes)]
     if len(parts) < 2:
         return function(slice(0, count))
-    if is_traced():
-        return torch.cat([*map(function, parts)])
-    whole: list[Tensor] = []
-    lock = threading.Lock()
+    first = function(parts[0])
+    if not is_plain(first):  # PyTorch would miss what other threads do.
+        return torch.cat([first, *map(function, parts[1:])])
+    whole = first.new_empty(count, *first.shape[1:])
+    whole[parts[0]] = first
 
-    def fill(tile: slice) -> Tensor | None:
-        part = function(tile)
-        if part.requires_grad:  # Threads cannot record their writes to one tensor.
-            return part
-        with lock:
-            if not whole:
-                whole.append(part.new_empty(count, *part.shape[1:]))
-        whole[0][tile] = part
-        return None
+    def fill(tile: slice) -> None:
+        whole[tile] = function(tile)
 
-    filled = threaded_map(fill, parts, device, item_bytes=item_bytes * count // len(parts))
-    kept = [part for part in filled if part is not None]
-    return torch.cat(kept) if kept else whole[0]
+    list(threaded_map(fill, parts[1:], device, item_bytes=item_bytes * count // len(parts)))
+    return whole
 
 
 @cache
-def _pool(lanes: int, threads: int) -> ThreadPoolExecutor:
+def _pool(threads: int, cores: int) -> ThreadPoolExecutor:
     """Kept for good: a thread that is ending holds a lock in MKL, which a fork would inherit."""
-    pool, started = ThreadPoolExecutor(lanes, "gaittorch"), threading.Barrier(lanes)
+    pool, started = ThreadPoolExecutor(threads, "gaittorch"), threading.Barrier(threads)
 
-    def start(lane: int) -> None:
+    def start(number: int) -> None:
         torch.get_num_threads()  # A thread's first call takes the default, whatever it has set.
         started.wait()
-        torch.set_num_threads((threads + lane) // lanes)
+        torch.set_num_threads((cores + number) // threads)
 
-    list(pool.map(start, range(lanes)))
-    torch.set_num_threads(threads)  # The lanes' calls also changed the default for new threads.
+    list(pool.map(start, range(threads)))
+    torch.set_num_threads(cores)  # Those calls also changed the default for new threads.
     return pool
 
 

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from gaittorch.evaluation.diagnosis import KERNELS
+from gaittorch.diagnostics.installation import KERNELS
 from gaittorch.runtime import kernels
 
 SHARED_BYTES = 227 << 10  # An H100's.

@@ -1,0 +1,1 @@
+"""From raw frames and video to aligned silhouettes."""

@@ -1,0 +1,1 @@
+"""Decoding files, on disk or in archives, into frames."""

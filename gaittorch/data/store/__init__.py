@@ -1,0 +1,1 @@
+"""Aligned frames on disk: packing, opening and exporting them."""

@@ -1,0 +1,258 @@
+"""Running a method's ``extract`` over a store, through the feature cache."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaittorch.data import Batch, Data, Skip, Store, load
+from gaittorch.data.store.store import prefetch, split_by_budget
+from gaittorch.features.blocks import Block, FeatureFolder
+from gaittorch.features.features import Features
+from gaittorch.methods import METHODS, Method, MethodLike, create, traits_of
+from gaittorch.methods.registry import DEFAULT_METHOD, name_of, registered_name
+from gaittorch.methods.settings import Settings, extraction_settings
+from gaittorch.methods.table import FeatureTable, load_block
+from gaittorch.runtime import ranks
+from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
+from gaittorch.runtime.errors import DataError, InputError
+from gaittorch.runtime.files import code_digest
+from gaittorch.runtime.memory import batch_bytes, budget_bytes
+from gaittorch.runtime.options import DataOptions, with_options
+from gaittorch.runtime.progress import progress_bar
+from gaittorch.runtime.threads import threaded_map
+
+# A block is written when it reaches either. The time is the most that an interruption can cost.
+_BLOCK_BYTES, _BLOCK_S = 64 << 20, 5.0
+
+_Rows = tuple[list[str], Tensor]
+"""The fingerprints of some walks, and their features."""
+
+
+@with_options
+def extract(
+    data: Data,
+    method: MethodLike = DEFAULT_METHOD,
+    *,
+    settings: Settings | None = None,
+    device: DeviceLike = "auto",
+    **options: Unpack[DataOptions],
+) -> Features:
+    """Work out a method's features for every usable walk, before anything is fitted.
+
+    Args:
+        data: Raw data or a store.
+        method: A name, an object with the four steps, or a function from a batch to features.
+        settings: Changes to the method's defaults.
+        device: ``auto``, ``cpu`` or ``cuda[:N]``.
+
+    Returns:
+        The features, of shape (walks, ...), with each walk's labels.
+
+    Example:
+        >>> import gaittorch
+        >>> data = gaittorch.data.write_synthetic("data", people=4)
+        >>> gaittorch.extract(data, "flbp-svm", conditions="cl").values.shape
+        torch.Size([8, 64, 58])
+    """
+    method, device = create(method, settings), resolve_device(device)
+    return extract_store(load(data, **options), method, device, cache=options["cache"])
+
+
+def extract_store(store: Store, method: Method, device: torch.device, *, cache: bool) -> Features:
+    usable = store.usable()
+    if not len(usable):
+        raise DataError(f"none of the chosen sequences of {store.source} has usable frames.")
+    if store.preparation.energy and traits_of(method).needs_frames:
+        able = [name for name, known in METHODS.items() if not traits_of(known).needs_frames]
+        raise DataError(
+            f"{store.source} has only energy images, and this method needs frames. "
+            f"Choose --method from: {', '.join(able)}."
+        )
+    table = _Extraction(usable, method, device, cache).table()
+
+    firsts = table.read(table.device, lambda block: block.flatten(1)[:, 0])
+    failed = [
+        row
+        for row in firsts.isnan().nonzero()[:, 0].tolist()
+        if table[[row]].read(table.device).isnan().all()
+    ]
+    kept = np.setdiff1d(np.arange(len(table)), failed, assume_unique=True)
+    reason = "the method cannot use it; is it under one gait cycle, or its frame rate very low?"
+    skips = [Skip("unusable sequence", usable.walks[row].id, reason) for row in failed]
+    walks = [usable.walks[row] for row in kept.tolist()]
+    return Features(table[kept], walks, store.skips + skips, store.synthetic, store.source)
+
+
+class _Extraction:
+    """Finds or makes a row for each walk, and keeps them on the device, on the host or on disk."""
+
+    def __init__(self, store: Store, method: Method, device: torch.device, cache: bool) -> None:
+        self.store, self.method, self.device = store, method, device
+        self.traits, self.ranks = traits_of(method), ranks.count()
+        key = None
+        if cache and (self.traits.cacheable or registered_name(method)):
+            code = _code_of(method), self.traits.version
+            key = code, extraction_settings(method), device.type, store.source, store.preparation
+        self.folder = FeatureFolder(key, f"Features for {name_of(method)} of {store.source}")
+
+    def table(self) -> FeatureTable:
+        fingerprints = self.store.fingerprints()
+        blocks = ranks.once(lambda: self._cached_blocks(fingerprints))
+        known = {fingerprint for block in blocks for fingerprint in block.fingerprints}
+        if missing := [
+            row for row, fingerprint in enumerate(fingerprints) if fingerprint not in known
+        ]:
+            wanted = self.store.take(missing)
+            own = split_by_budget(wanted, self.device, frame_bytes=self.traits.frame_bytes)
+            ends = accumulate(ranks.once(lambda: [*map(len, own)]), initial=0)
+            parts = (self.store.take(missing[start:end]) for start, end in pairwise(ends))
+            with progress_bar("Extracting", len(missing), "seq") as bar:
+                blocks += ranks.spread(lambda share: self._blocks(self._rows(share), bar), parts)
+            if self.folder.is_cached:
+                self.folder.tidy()
+        _check_shapes(block.row_shape for block in blocks)
+
+        places = {
+            fingerprint: (number, row)
+            for number, block in enumerate(blocks)
+            for row, fingerprint in enumerate(block.fingerprints)
+        }
+        rows = np.array([places[fingerprint] for fingerprint in fingerprints])
+        table = FeatureTable(
+            [block.values for block in blocks], rows, blocks[0].row_shape, self.folder
+        )
+        if home := self._home(len(places) * table.row_bytes):
+            return replace(table, blocks=[load_block(b).to(home) for b in table.blocks], keep=None)
+        return table
+
+    def _cached_blocks(self, fingerprints: list[str]) -> list[Block]:
+        """Unless a method has a version, one walk of each block is extracted again and compared.
+
+        The cache's key cannot see all that a user's code reads, such as a notebook's variables.
+        """
+        rows = {fingerprint: row for row, fingerprint in enumerate(fingerprints)}
+        is_versioned = self.traits.version is not None or not _outside_classes(self.method)
+
+        def is_current(fingerprint: str, cached: Tensor) -> bool:
+            if is_versioned:
+                return True
+            (fresh,) = _checked_rows(
+                self.method, self.store.take([rows[fingerprint]]).batch(self.device)
+            )
+            rounding = 1e-4 * float(cached.nan_to_num(0).abs().max())
+            return fresh.shape == cached.shape and torch.allclose(
+                fresh.cpu(), cached, rtol=0, atol=rounding, equal_nan=True
+            )
+
+        return [*self.folder.blocks(set(fingerprints), is_current)]
+
+    def _home(self, size: int) -> torch.device | None:
+        """Where ``size`` bytes of features leave room to work with them, if anywhere."""
+        return next((d for d in (self.device, CPU) if 4 * size <= budget_bytes(d)), None)
+
+    def _rows(self, parts: Iterator[Store]) -> Iterator[_Rows]:
+        extract = partial(_checked_rows, self.method)
+        if self.device == CPU and self.traits.thread_safe:
+            found = threaded_map(
+                lambda part: (part, extract(part.batch())),
+                parts,
+                CPU,
+                item_bytes=2 * batch_bytes(CPU),
+            )
+        else:
+            found = ((part, extract(batch)) for part, batch in prefetch(parts, self.device))
+        return ((part.fingerprints(), values) for part, values in found)
+
+    def _blocks(self, found: Iterator[_Rows], bar: Any) -> list[Block]:
+        """Files are written on a thread of their own, so that the device need not wait."""
+        writes: list[Future[Block]] = []
+        with ThreadPoolExecutor(1) as writer:
+            for fingerprints, values in _grouped(
+                found, lambda count: bar.update(count * self.ranks)
+            ):
+                home = self._home(len(self.store) * values[0].nbytes)
+                if writes and not home:
+                    writes[-1].result()  # There is no room for blocks to queue.
+                block = Block(fingerprints, tuple(values.shape[1:]), values.to(home or CPU))
+                writes.append(writer.submit(self._kept, block, in_memory=home is not None))
+        return [write.result() for write in writes]
+
+    def _kept(self, block: Block, *, in_memory: bool) -> Block:
+        """The block once it is on disk, if the cache, the budget or the other ranks need that."""
+        if in_memory and self.ranks == 1 and not self.folder.is_cached:
+            return block
+        try:
+            path = self.folder.write(block.fingerprints, load_block(block.values))
+        except OSError:
+            if in_memory:  # A full disk must not cost the result that is in hand.
+                return block
+            raise
+        return block if in_memory and self.ranks == 1 else replace(block, values=path)
+
+
+def _grouped(found: Iterator[_Rows], advance: Callable[[int], object]) -> Iterator[_Rows]:
+    """The rows of consecutive batches, joined into blocks."""
+    max_bytes = min(_BLOCK_BYTES, budget_bytes(CPU) // 16)
+    waiting: list[_Rows] = []
+    since = time.monotonic()
+
+    def joined() -> _Rows:
+        _check_shapes(tuple(values.shape[1:]) for _, values in waiting)
+        fingerprints = [fingerprint for part, _ in waiting for fingerprint in part]
+        return fingerprints, torch.cat([values for _, values in waiting])
+
+    for fingerprints, values in found:
+        advance(len(fingerprints))
+        waiting.append((fingerprints, values))
+        size = sum(values.nbytes for _, values in waiting)
+        if size > max_bytes or time.monotonic() - since > _BLOCK_S:
+            yield joined()
+            waiting, since = [], time.monotonic()
+    if waiting:
+        yield joined()
+
+
+def _outside_classes(method: Method) -> list[type]:
+    """The method's class and bases, but for those that gaittorch's own version covers."""
+    covered = "builtins", "gaittorch"
+    return [base for base in type(method).__mro__ if base.__module__.split(".")[0] not in covered]
+
+
+def _code_of(method: Method) -> object:
+    """What tells one method's ``extract`` from another's, and from its own before an edit."""
+    classes = _outside_classes(method)
+    files = (Path(getattr(sys.modules.get(base.__module__), "__file__", "")) for base in classes)
+    sources = [file.read_bytes() for file in files if file.is_file()]
+    names = [base.__qualname__ for base in classes]
+    return code_digest(), getattr(method.extract, "__qualname__", ""), names, sources
+
+
+@torch.no_grad()
+def _checked_rows(method: Method, batch: Batch) -> Tensor:
+    rows = torch.as_tensor(method.extract(batch), dtype=torch.float32, device=batch.lengths.device)
+    if rows.ndim < 2 or len(rows) != len(batch) or not rows.numel():
+        raise InputError(
+            f"extract must give one row of a fixed shape for each of the {len(batch)} "
+            f"sequences in its batch, but gave shape {tuple(rows.shape)}."
+        )
+    # A method may hand back the same buffer every time.
+    return rows.detach().clone(memory_format=torch.contiguous_format)
+
+
+def _check_shapes(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    shape, *others = set(shapes)
+    if others:
+        raise InputError(
+            f"extract must give one row of a fixed shape, but gave {shape} and {others[0]}."
+        )
+    return shape

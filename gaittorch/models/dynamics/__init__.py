@@ -1,0 +1,1 @@
+"""Deterministic learning: RBF networks of a walk's dynamics, and a bank of estimators."""

@@ -1,0 +1,1 @@
+"""The one-against-one support vector classifier, and its solvers."""

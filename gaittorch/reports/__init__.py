@@ -1,0 +1,1 @@
+"""Tables, figures, web pages and previews, drawn from plain records."""

@@ -1,0 +1,6 @@
+"""Fitting a method once, and keeping the result as a model."""
+
+from gaittorch.training.model import Model
+from gaittorch.training.training import train
+
+__all__ = ["Model", "train"]

@@ -1,0 +1,59 @@
+"""What a method has learned, as named tensors, which is all that a model's file can hold."""
+
+from typing import Any
+
+import joblib
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaittorch.runtime.errors import InputError
+
+# How an attribute comes back from its tensor, by the word before the colon in its name.
+_RESTORERS: dict[str, Any] = {
+    "tensor": lambda tensor: tensor,
+    "array": lambda tensor: tensor.cpu().numpy(),
+    "number": lambda tensor: tensor.item(),
+}
+
+
+def state_of(fitted: Any, unfitted: Any) -> dict[str, Tensor]:
+    """The method's ``state_dict()`` if it has one. Otherwise, the attributes that ``fit`` set."""
+    if hasattr(fitted, "state_dict"):
+        return dict(fitted.state_dict())
+    attributes = dict(vars(fitted))
+    state = dict(attributes.pop("learned", {}))
+    for name, value in attributes.items():
+        if isinstance(value, Tensor):
+            state[f"tensor:{name}"] = value.detach()
+        elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            state[f"array:{name}"] = torch.from_numpy(value.copy())
+        elif name in vars(unfitted) and _is_unchanged(value, vars(unfitted)[name]):
+            continue
+        elif isinstance(value, int | float | np.number):
+            state[f"number:{name}"] = torch.from_numpy(np.array(value))
+        else:
+            raise InputError(
+                f"fit left a {type(value).__name__} in {type(fitted).__name__}.{name}, and a model "
+                "holds only tensors, arrays and numbers. Give the class state_dict() and "
+                "load_state_dict(), as a PyTorch module has."
+            )
+    return state
+
+
+def restore(method: Any, state: dict[str, Tensor]) -> None:
+    """Make an unfitted method what it was when :func:`state_of` gave ``state``."""
+    if hasattr(method, "state_dict"):
+        method.load_state_dict(state)
+        return
+    method.learned = {}
+    for key, tensor in state.items():
+        kind, _, name = key.partition(":")
+        if kind in _RESTORERS and name:
+            vars(method)[name] = _RESTORERS[kind](tensor)
+        else:
+            method.learned[key] = tensor
+
+
+def _is_unchanged(value: object, before: object) -> bool:
+    return value is before or joblib.hash(value) == joblib.hash(before)
