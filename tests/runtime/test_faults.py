@@ -13,7 +13,7 @@ import torch
 
 import gaittorch
 from gaittorch import GaitError, Gallery, Model
-from gaittorch.gallery.files import Contents
+from gaittorch.gallery.files import GalleryContents
 from tests.processes import ended, start
 from tests.trees import masks_of
 
@@ -42,7 +42,7 @@ def state(job, folder):
         return masks_of(gaittorch.load(folder / "out")).numpy().tobytes()
     if job is train:
         return Model.load(folder / "out").learned["mean"].numpy().tobytes()
-    contents = Contents.read(folder / "out")
+    contents = GalleryContents.read(folder / "out")
     return contents.entries, contents.templates.numpy().tobytes()
 
 
