@@ -88,7 +88,7 @@ def evaluate(
         name, chosen = Path(embeddings).name, with_settings(Embeddings(), settings or {})
     else:
         method = DEFAULT_METHOD if method is None else method
-        name, chosen = name_of(method), create(method, settings)
+        chosen, name = create(method, settings), name_of(method)
     needs_fit = method is not None
 
     clock = Clock(device)

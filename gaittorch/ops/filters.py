@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.runtime.devices import is_traced
+from gaittorch.runtime.devices import is_plain
 
 Combine = Callable[..., Tensor]
 
@@ -82,7 +82,7 @@ def _combine_sides(combine: Combine, images: Tensor, dim: int, zero_border: bool
 
 
 def _write(target: Tensor, combine: Combine, first: Tensor, second: Tensor) -> None:
-    if first.requires_grad or is_traced():  # Neither can follow ``out``.
-        target.copy_(combine(first, second))
-    else:
+    if is_plain(first):
         combine(first, second, out=target)
+    else:  # Gradients and traces cannot follow ``out``.
+        target.copy_(combine(first, second))

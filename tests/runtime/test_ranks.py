@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from functools import wraps
 
 import numpy as np
@@ -54,6 +55,7 @@ def dying_extraction(store, folder):
     def mortal(method, batch):
         calls.append(len(batch))
         if os.environ["RANK"] == "1" and len(calls) == 2:
+            time.sleep(0.5)  # The first block is written meanwhile.
             os.kill(os.getpid(), signal.SIGKILL)
         return extract(method, batch)
 
