@@ -1,4 +1,4 @@
-// Histograms of fuzzy local binary patterns. The definition is in gaittorch/ops/patterns.py.
+// Histograms of fuzzy local binary patterns. The definition is in gaittorch/ops/lbp.py.
 //
 // One block of 64 threads makes the histogram of one region of one image. For 64 pixels at a time,
 // each thread writes one pixel's two 16-vectors of half-code weights to shared memory, and then

@@ -1,4 +1,4 @@
-// Histograms of orientations, pooled in cells. The definition is in gaittorch/ops/orientations.py.
+// Histograms of orientations, pooled in cells. The definition is in gaittorch/ops/hog.py.
 //
 // A team of neighbouring threads reads one cell. Each thread adds its pixels into a histogram of
 // its own in shared memory, and the team's histograms are then summed in a fixed order. There are

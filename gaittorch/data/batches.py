@@ -8,7 +8,7 @@ from torch import Tensor
 from gaittorch.ops import Geometry, PackedMasks
 from gaittorch.ops.cycles import usual_intervals
 from gaittorch.ops.frames import Frames
-from gaittorch.ops.segments import check_lengths, owners
+from gaittorch.ops.segments import check_lengths, segment_ids_of
 from gaittorch.runtime.errors import InputError
 
 _STANDARD_INTERVAL_S = 0.04
@@ -79,7 +79,7 @@ class Batch:
     @property
     def sparse(self) -> Tensor:
         """Which frames are of a sequence with a low frame rate, as bool, shape (F,)."""
-        return self.intervals[owners(self.lengths, len(self.times))] > _SPARSE_INTERVAL_S
+        return self.intervals[segment_ids_of(self.lengths, len(self.times))] > _SPARSE_INTERVAL_S
 
     def longest_gaps(self, longest_s: float) -> Tensor:
         """The longest time between two frames that still counts as no break in each sequence.
@@ -105,9 +105,9 @@ class Batch:
             That as bool, and the factor that scales a change toward the next frame to 25 frames a
             second, which is 0 for the others. Both have shape (F,).
         """
-        owner = owners(self.lengths, len(self.times))
+        segment_ids = segment_ids_of(self.lengths, len(self.times))
         interval = self.times.roll(-1) - self.times
-        near = (interval > 0) & (interval < self.longest_gaps(longest_s)[owner])
-        followed = near & (owner.roll(-1) == owner)
+        near = (interval > 0) & (interval < self.longest_gaps(longest_s)[segment_ids])
+        followed = near & (segment_ids.roll(-1) == segment_ids)
         rate = _STANDARD_INTERVAL_S / interval
         return followed, rate.where(~self.sparse, rate**growth).where(followed, 0)

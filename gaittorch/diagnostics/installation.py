@@ -4,7 +4,9 @@ import torch
 
 from gaittorch.models.dynamics import adaptation, estimator_errors
 from gaittorch.models.svm import solver as pair_solver
-from gaittorch.ops import motion, orientations, patterns
+from gaittorch.ops.hog import KERNEL as HOG_KERNEL
+from gaittorch.ops.lbp import KERNEL as LBP_KERNEL
+from gaittorch.ops.motion import KERNEL as MOTION_KERNEL
 from gaittorch.runtime.devices import DeviceLike, device_name, resolve_device, why_no_gpu
 from gaittorch.runtime.files import cache_root
 from gaittorch.runtime.kernels import has_cupy, why_no_kernels
@@ -12,9 +14,9 @@ from gaittorch.runtime.memory import budget_bytes, format_bytes
 from gaittorch.runtime.versions import versions
 
 KERNELS = (
-    patterns.KERNEL,
-    motion.KERNEL,
-    orientations.KERNEL,
+    LBP_KERNEL,
+    MOTION_KERNEL,
+    HOG_KERNEL,
     pair_solver.KERNEL,
     estimator_errors.FILTER_KERNEL,
     estimator_errors.NORMS_KERNEL,

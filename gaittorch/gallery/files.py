@@ -127,14 +127,14 @@ class GalleryContents:
 
     def new_rows(self, walks: list[Walk]) -> list[int]:
         """Which of ``walks`` are not enrolled yet. One walk cannot belong to two people."""
-        owners = {digest: name for name, digest, _ in self.entries}
+        name_by_digest = {digest: name for name, digest, _ in self.entries}
         rows = []
         for row, walk in enumerate(walks):
-            if walk.digest not in owners:
-                owners[walk.digest] = walk.subject
+            if walk.digest not in name_by_digest:
+                name_by_digest[walk.digest] = walk.subject
                 rows.append(row)
-            elif (owner := owners[walk.digest]) != walk.subject:
-                raise DataError(f"{walk.id} is already enrolled as {owner}, not {walk.subject}.")
+            elif (name := name_by_digest[walk.digest]) != walk.subject:
+                raise DataError(f"{walk.id} is already enrolled as {name}, not {walk.subject}.")
         return rows
 
     def plus(self, walks: list[Walk], kinds: list[str], templates: Tensor) -> "GalleryContents":

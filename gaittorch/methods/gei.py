@@ -12,7 +12,7 @@ from gaittorch.methods.settings import learning
 from gaittorch.models import LDA, PCA, NearestNeighbour
 from gaittorch.models.neighbours import RelativeNeighbour
 from gaittorch.ops.products import inner_products
-from gaittorch.ops.segments import owners, segment_sum
+from gaittorch.ops.segments import segment_ids_of, segment_sum
 from gaittorch.runtime.errors import InputError
 
 
@@ -49,7 +49,7 @@ class EnergyImage(ClassifierMethod):
             period = ops.gait_period(batch.masks, batch.lengths, batch.times)
             keep = ops.gait_cycles(period, batch.lengths, batch.times) >= 0
             has_none = segment_sum(keep.long(), batch.lengths) == 0
-            keep |= has_none[owners(batch.lengths, len(keep))]
+            keep |= has_none[segment_ids_of(batch.lengths, len(keep))]
         return ops.energy_image(batch.silhouettes, batch.lengths, keep=keep)
 
 

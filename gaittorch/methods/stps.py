@@ -18,7 +18,7 @@ from gaittorch.models.base import check_positive
 from gaittorch.models.svm.classifier import SVC, CentredSVC
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.products import inner_products
-from gaittorch.ops.segments import owners, segment_sum, starts
+from gaittorch.ops.segments import segment_ids_of, segment_sum, starts
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.host import root
@@ -181,7 +181,7 @@ class TimeSpectra(MotionSpectra):
         """
         channels, usable = self.describe(batch, self.histograms)
         period = ops.gait_period(batch.masks, batch.lengths, batch.times)
-        phase = batch.times / period.nan_to_num(1)[owners(batch.lengths, len(usable))]
+        phase = batch.times / period.nan_to_num(1)[segment_ids_of(batch.lengths, len(usable))]
         count, weights = self.harmonics, usable.float()
         series = ops.harmonics(channels.flatten(1), batch.lengths, phase, weights, count=count)
         amplitudes = torch.hypot(series[:, 1 : count + 1], series[:, count + 1 :])

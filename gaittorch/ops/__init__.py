@@ -9,10 +9,10 @@ from gaittorch.ops.cycles import gait_cycles, gait_period, key_frames
 from gaittorch.ops.filters import smooth
 from gaittorch.ops.foreground import difference_neighbours, estimate_background, subtract_background
 from gaittorch.ops.gei import crop_to_body, energy_image
+from gaittorch.ops.hog import hog, orientation_histograms
+from gaittorch.ops.lbp import fuzzy_lbp, lbp
 from gaittorch.ops.motion import subpixel_motion
 from gaittorch.ops.moving_edges import dynamic_images
-from gaittorch.ops.orientations import hog, orientation_histograms
-from gaittorch.ops.patterns import fuzzy_lbp, lbp
 from gaittorch.ops.regions import body_regions
 from gaittorch.ops.signals import clipped_frames, edge_signals, resample, shape_signals
 from gaittorch.ops.spectra import harmonics, periodogram, welch

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.bits import pack_masks
-from gaittorch.ops.orientations import cell_starts, orientation_histograms
-from gaittorch.ops.patterns import NEIGHBOURS, UNIFORM
-from gaittorch.ops.segments import owners, segment_sum, windows
+from gaittorch.ops.hog import cell_starts, orientation_histograms
+from gaittorch.ops.lbp import NEIGHBOURS, UNIFORM
+from gaittorch.ops.segments import segment_ids_of, segment_sum, windows
 from gaittorch.ops.signals import row_reaches
 from gaittorch.runtime.devices import constant, full_precision
 from gaittorch.runtime.host import root, without_zeros
@@ -113,7 +113,7 @@ def pool_over_time(pieces: Iterable[Tensor], lengths: Tensor, references: Tensor
     Returns:
         Shape (N, 2 + R, C).
     """
-    segment_ids = owners(lengths, len(references))
+    segment_ids = segment_ids_of(lengths, len(references))
     mean, variance, _ = _moments(references, lengths, references[:, :0])
     references = (references - mean[segment_ids, 0]) / (root(variance)[segment_ids, 0] + 1e-3)
 
@@ -142,7 +142,7 @@ def _moments(values: Tensor, lengths: Tensor, others: Tensor) -> tuple[Tensor, T
     Every sum is a matrix product over windows of frames, which is far quicker than adding rows.
     """
     rows, inside, counts = windows(lengths, 16, len(values))
-    segment_ids = owners(counts, len(rows))
+    segment_ids = segment_ids_of(counts, len(rows))
     weights = (inside.to(values) / lengths[segment_ids, None].clamp(min=1))[..., None]
     windowed = values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
     mean = segment_sum(weights.mT @ windowed, counts)

@@ -7,7 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, starts, windows
+from gaittorch.ops.segments import (
+    check_lengths,
+    elapsed,
+    segment_ids_of,
+    segment_sum,
+    starts,
+    windows,
+)
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.host import small_products
 from gaittorch.runtime.threads import tiled
@@ -84,7 +91,7 @@ def usual_intervals(times: Tensor, lengths: Tensor) -> Tensor:
     >>> usual_intervals(torch.tensor([0.0, 0.5, 1.0, 4.0, 0.0]), torch.tensor([4, 1]))
     tensor([0.5000,    inf])
     """
-    segment_ids = owners(lengths, len(times))
+    segment_ids = segment_ids_of(lengths, len(times))
     intervals = (times.roll(-1) - times).where(segment_ids.roll(-1) == segment_ids, math.inf)
     intervals[-1:] = math.inf
     intervals, order = intervals.sort()
@@ -115,7 +122,7 @@ def gait_cycles(period: Tensor, lengths: Tensor, times: Tensor) -> Tensor:
     """
     total = times.shape[0]
     lengths = check_lengths(lengths, total, times.device)
-    times, segment_ids = elapsed(times, lengths, total), owners(lengths, total)
+    times, segment_ids = elapsed(times, lengths, total), segment_ids_of(lengths, total)
     strides = _durations(times, lengths) / period
     count = (strides + 1e-3).floor().clamp(min=1).where(strides >= _MIN_SHARE_OF_STRIDE - 1e-3, 0)
     margin = (_last_times(times, lengths) - count * period) / 2
@@ -142,7 +149,7 @@ def key_frames(activity: Tensor, cycles: Tensor, lengths: Tensor, *, count: int)
         tensor([False, False,  True,  True])
     """
     total = len(cycles)
-    segment_ids = owners(check_lengths(lengths, total, cycles.device), total)
+    segment_ids = segment_ids_of(check_lengths(lengths, total, cycles.device), total)
     busiest = activity.argsort(descending=True, stable=True)
     # With a number for each cycle of each sequence, a stable sort leaves its busiest frames first.
     groups, order = (segment_ids * (total + 1) + cycles + 1)[busiest].sort(stable=True)
@@ -224,7 +231,7 @@ def _timed_windows(lengths: Tensor, intervals: Tensor, total: int) -> tuple[Tens
     hop = 2 ** (-torch.log2(intervals * _WINDOW_FPS)).round().clamp(-1, 8)
     taken = (lengths / hop).ceil().long()
     places, inside, counts = windows(taken, _WINDOW, 2 * total)
-    segment_ids = owners(counts, len(places))[:, None]
+    segment_ids = segment_ids_of(counts, len(places))[:, None]
     offsets = ((places - starts(taken)[segment_ids]) * hop[segment_ids]).floor().long()
     return (starts(lengths)[segment_ids] + offsets).clamp(min=0), inside, counts
 

@@ -38,14 +38,14 @@ def starts(lengths: Tensor) -> Tensor:
     return lengths.cumsum(0) - lengths
 
 
-def owners(lengths: Tensor, total: int | None = None) -> Tensor:
+def segment_ids_of(lengths: Tensor, total: int | None = None) -> Tensor:
     """The sequence that each row belongs to. Giving the ``total`` saves a GPU from waiting."""
     return torch.repeat_interleave(lengths, output_size=total)
 
 
 def ranges(first: Tensor, lengths: Tensor, total: int | None = None) -> Tensor:
     """``arange(first[i], first[i] + lengths[i])`` for every ``i``, end to end."""
-    shifts = (first - starts(lengths))[owners(lengths, total)]
+    shifts = (first - starts(lengths))[segment_ids_of(lengths, total)]
     return torch.arange(len(shifts), device=shifts.device) + shifts
 
 
@@ -55,7 +55,7 @@ def segment_sum(values: Tensor, lengths: Tensor) -> Tensor:
         # On a GPU, index_add_ would round in whatever order its atomics land.
         return torch.segment_reduce(values, "sum", lengths=lengths, unsafe=True, initial=0)
     total = values.new_zeros(len(lengths), *values.shape[1:])
-    return total.index_add_(0, owners(lengths, values.shape[0]), values)
+    return total.index_add_(0, segment_ids_of(lengths, values.shape[0]), values)
 
 
 def windows(lengths: Tensor, size: int, total: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -73,7 +73,7 @@ def windows(lengths: Tensor, size: int, total: int) -> tuple[Tensor, Tensor, Ten
         counts[-1:] += count - counts.sum()
     else:
         count = int(counts.sum())
-    segment_ids = owners(counts, count)
+    segment_ids = segment_ids_of(counts, count)
     place = torch.arange(count, device=device) - starts(counts)[segment_ids]  # In its sequence.
     first = starts(lengths)[segment_ids] + place * size
     rows = first[:, None] + torch.arange(size, device=device)
@@ -94,4 +94,4 @@ def elapsed(times: Tensor, lengths: Tensor, total: int) -> Tensor:
     if times.shape != (total,):
         raise InputError(f"times must have shape ({total},), not {tuple(times.shape)}.")
     times = times.to(lengths.device)
-    return (times - times[starts(lengths)[owners(lengths, total)]]).float()
+    return (times - times[starts(lengths)[segment_ids_of(lengths, total)]]).float()

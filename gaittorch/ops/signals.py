@@ -7,7 +7,7 @@ from torch import Tensor
 from gaittorch.ops.alignment import Geometry
 from gaittorch.ops.bits import PackedMasks, pack_masks
 from gaittorch.ops.frames import Frames, as_float, check_images, levels
-from gaittorch.ops.segments import check_lengths, elapsed, owners, segment_sum, starts
+from gaittorch.ops.segments import check_lengths, elapsed, segment_ids_of, segment_sum, starts
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.threads import tiled
 
@@ -115,7 +115,7 @@ def clipped_frames(geometry: Geometry, lengths: Tensor) -> Tensor:
         tensor([ True, False, False,  True])
     """
     total = len(geometry.area)
-    segment_ids = owners(check_lengths(lengths, total, geometry.area.device), total)
+    segment_ids = segment_ids_of(check_lengths(lengths, total, geometry.area.device), total)
     # The maximum of a negated position is the one furthest to the left.
     sides = torch.stack([-geometry.left, geometry.right, -geometry.centre, geometry.centre], 1)
     furthest = _segment_max(sides, segment_ids, len(lengths))[segment_ids]
@@ -170,7 +170,7 @@ def resample(
     ticks = _ticks(elapsed(times, lengths, total))
     if not total:
         return values.new_full((len(lengths), steps, values.shape[1]), torch.nan)
-    segment_ids, present = owners(lengths, total), values.isfinite().all(1)
+    segment_ids, present = segment_ids_of(lengths, total), values.isfinite().all(1)
     # One rising clock for the batch, on which sequences lie far apart and missing frames last.
     clock, order = (ticks + segment_ids * _SEQUENCE_TICKS).where(present, 2**62).sort(stable=True)
     offsets = _ticks(torch.arange(steps, dtype=torch.float64, device=device) * step_s)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gaittorch.ops.frames import as_float
 from gaittorch.ops.products import inner_products
-from gaittorch.ops.segments import check_lengths, owners, segment_sum, weighted_sums
+from gaittorch.ops.segments import check_lengths, segment_ids_of, segment_sum, weighted_sums
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.threads import tiled
@@ -164,5 +164,5 @@ def harmonics(
     normal.diagonal(dim1=1, dim2=2)[:, 1:] += 0.5
     normal[:, 0, 0] += 1e-6
     # What each frame adds to each coefficient is the same for all channels.
-    inverses = torch.linalg.inv_ex(normal).inverse[owners(lengths, total)]
+    inverses = torch.linalg.inv_ex(normal).inverse[segment_ids_of(lengths, total)]
     return weighted_sums(signals, lengths, (inverses * weighted[:, None]).sum(2))

@@ -180,7 +180,7 @@ def _send[Value](value: Value, group: _ProcessGroup) -> Value:
     """Pickle all but the tensors, which follow one at a time, so that no large copy is made."""
     tensors: list[Tensor] = []
 
-    class Outline(pickle.Pickler):
+    class Sender(pickle.Pickler):
         def persistent_id(self, part: object) -> object:
             if not isinstance(part, Tensor):
                 return None
@@ -188,7 +188,7 @@ def _send[Value](value: Value, group: _ProcessGroup) -> Value:
             return part.shape, part.dtype, part.device.type
 
     stream = io.BytesIO()
-    Outline(stream).dump(value)
+    Sender(stream).dump(value)
     dist.broadcast_object_list([stream.getvalue()], group.rank, group.channel)
     for tensor in tensors:
         dist.broadcast(tensor.detach().cpu().contiguous(), group.rank, group.channel)
@@ -196,7 +196,7 @@ def _send[Value](value: Value, group: _ProcessGroup) -> Value:
 
 
 def _receive(sender: int, group: _ProcessGroup) -> Any:
-    class Outline(pickle.Unpickler):
+    class Receiver(pickle.Unpickler):
         def persistent_load(self, description: Any) -> Tensor:
             shape, dtype, device_type = description
             tensor = torch.empty(shape, dtype=dtype, device="cpu")
@@ -205,4 +205,4 @@ def _receive(sender: int, group: _ProcessGroup) -> Any:
 
     pickled = [b""]
     dist.broadcast_object_list(pickled, sender, group.channel)
-    return Outline(io.BytesIO(pickled[0])).load()
+    return Receiver(io.BytesIO(pickled[0])).load()

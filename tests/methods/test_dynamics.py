@@ -9,7 +9,7 @@ from gaittorch import ops
 from gaittorch.data import Batch
 from gaittorch.methods import create
 from gaittorch.methods.dynamics import Dynamics
-from gaittorch.ops.segments import owners, segment_sum
+from gaittorch.ops.segments import segment_ids_of, segment_sum
 from gaittorch.runtime.errors import InputError
 
 PEOPLE = torch.arange(40) // 10
@@ -57,13 +57,13 @@ def test_probes_at_half_the_frame_rate_are_matched_through_their_times(method, b
 
 
 def test_a_walk_with_no_two_frames_close_together_is_unusable(method, batch):
-    first = owners(batch.lengths) == 0
+    first = segment_ids_of(batch.lengths) == 0
     features = method.extract(only(batch, ~first | (batch.numbers % 12 == 0)))
     assert features.isnan().flatten(1).all(1).tolist() == [True] + [False] * 39
 
 
 def test_frames_cut_by_a_margin_do_not_reach_the_features(batch):
-    walk = only(batch, owners(batch.lengths) == 0)
+    walk = only(batch, segment_ids_of(batch.lengths) == 0)
     centre = 10.0 * torch.arange(len(walk.times))
     left = (centre - 15).clamp(min=20)
     geometry = replace(walk.geometry, left=left, right=centre + 25, centre=centre)

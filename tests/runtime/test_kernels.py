@@ -16,7 +16,7 @@ from gaittorch.models import SVC, AdaptiveLaw, EstimatorBank
 from gaittorch.models.dynamics.estimator_errors import filtered_drive, mean_norms
 from gaittorch.models.svm.solver import solve_pairs
 from gaittorch.ops.filters import gradients
-from gaittorch.ops.patterns import KERNEL
+from gaittorch.ops.lbp import KERNEL
 from gaittorch.runtime import files
 from gaittorch.runtime.errors import KernelWarning
 from gaittorch.runtime.kernels import Kernel, most_shared_bytes, pytorch_only

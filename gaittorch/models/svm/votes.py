@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.models.svm.solver import PairSolution
-from gaittorch.ops.segments import owners, ranges, segment_sum, starts
+from gaittorch.ops.segments import ranges, segment_ids_of, segment_sum, starts
 
 
 class OneVsOneVote:
@@ -49,7 +49,7 @@ class OneVsOneVote:
         ranks = self.classes.repeat(len(kernel), 1)
         best = torch.full_like(probes, count * count)
         promise = kernel.new_zeros(len(kernel), count)
-        candidate = owners(self.sizes, kernel.shape[1])[kernel.argmax(1)]
+        candidate = segment_ids_of(self.sizes, kernel.shape[1])[kernel.argmax(1)]
         while len(probes):
             row = self._decisions_of(kernel, candidate)
             # As in LIBSVM, a decision value of exactly 0 is a vote for the higher class.
@@ -70,7 +70,9 @@ class OneVsOneVote:
         """By how much each probe's ``candidate`` beats every class, shape (P, C)."""
         sizes = self.sizes[candidate]
         members = ranges(self.first[candidate], sizes)
-        own = _weighted_sums(self.by_sample, members, starts(sizes), kernel[owners(sizes), members])
+        own = _weighted_sums(
+            self.by_sample, members, starts(sizes), kernel[segment_ids_of(sizes), members]
+        )
         against = self.alpha.index_select(0, candidate).mul_(kernel)
         others = segment_sum(against.T.contiguous(), self.sizes).T
         return own.sub_(others).add_(self.bias[candidate])
