@@ -17,9 +17,7 @@ __all__ = ["app", "main"]
 
 
 def main() -> None:
-    # Each full collection walks all of PyTorch and SciPy, and a command would pay for a dozen.
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # As an exception, a request to stop also removes temporary copies of people's frames.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
@@ -32,6 +30,12 @@ def main() -> None:
         message = _machine_fault(error)
     show(f"error: {message}", error=True)
     sys.exit(1)
+
+
+def _skip_last_collection() -> None:
+    """Walking all of PyTorch and SciPy at exit takes 0.6 s, a sixth of a short command."""
+    if "triton" not in sys.modules:  # Its bindings would print each uncollected object as a leak.
+        gc.freeze()
 
 
 def _machine_fault(error: MemoryError | RuntimeError) -> str:
