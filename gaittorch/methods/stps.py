@@ -22,6 +22,7 @@ from gaittorch.ops.segments import segment_ids_of, segment_sum, starts
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.host import root
+from gaittorch.runtime.memory import require
 from gaittorch.runtime.threads import tiled
 
 _MAX_INTERVAL_S = 0.11
@@ -179,6 +180,8 @@ class TimeSpectra(MotionSpectra):
             Shape (N, (1 + harmonics) * rows of cells, columns of cells * bins). A walk with no
             period has NaN.
         """
+        frames, device = len(batch.times), batch.times.device
+        require(frames * self.frame_bytes, f"the motion of {frames:,} frames", device)
         channels, usable = self.describe(batch, self.histograms)
         period = ops.gait_period(batch.masks, batch.lengths, batch.times)
         phase = batch.times / period.nan_to_num(1)[segment_ids_of(batch.lengths, len(usable))]

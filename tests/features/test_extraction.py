@@ -55,6 +55,12 @@ def test_a_long_walk_is_pooled_in_pieces_to_the_same_features(store):
     torch.testing.assert_close(features, expected, atol=2e-4, rtol=1e-4)
 
 
+def test_a_walk_whose_motion_outgrows_the_budget_is_refused(store):
+    batch = gaittorch.load(store, subjects="1").batch()
+    with gaittorch.memory_budget("2MB"), pytest.raises(gaittorch.GaitError, match="640 frames"):
+        create("stps-svm").extract(batch)
+
+
 def test_a_method_that_has_changed_does_not_get_its_old_features(store, monkeypatch):
     sizes, scale = [], 1
 
