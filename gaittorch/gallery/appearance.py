@@ -5,9 +5,7 @@ alone is enrolled from another angle or in a coat, every stranger who shares tha
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -25,9 +23,14 @@ _OUTLINE_WEIGHT = 11.5  # At which outline and image differ equally between peop
 _NEIGHBOURS = 48  # The walks of other people from which a walk is predicted.
 _MAX_POOL = 4096  # The walks among which those are sought, so that time is linear in a gallery.
 _MAX_SAMPLE = 256  # The walks from which the gallery's usual values are taken.
-# A probe is close to a walk within 1.5 times the distance to that person's next walk. That limit is
-# kept between 0.8 and 1 times the distance within which 5% of walks have another person's.
-_CLOSE_SPACINGS, _MIN_CLOSE, _CLOSE_SHARE = 1.5, 0.8, 0.05
+
+# These were chosen on CASIA-B subjects 001-074.
+ORDINARY_NOVELTY = 1.5  # Up to this, a walk raises no doubt.
+_GROUP_ALLOWANCE = 2.0  # With its nearest people left out, a walk may have this much more error.
+# A probe is close to a walk within this many spacings, but at least and at most these shares of
+# the usual distance.
+_CLOSE_APPEARANCES, _CLOSE_TEMPLATES = (1.5, 0.6, 0.9), (1.3, 0.6, 1.0)
+_TIGHT = 0.8  # Of the median spacing.
 
 
 def appearances(batch: Batch) -> Tensor:
@@ -48,54 +51,25 @@ def appearances(batch: Batch) -> Tensor:
     return torch.cat([_OUTLINE_WEIGHT * outline.flatten(1), image.flatten(1)], 1)
 
 
-class Limits(NamedTuple):
-    """The novelty that makes a walk unusual, in multiples of the gallery's median.
-
-    Attributes:
-        alone, in_group: Against all other people, and with the nearest of them left out.
-        unlike: At how many times those limits it counts as recorded unlike the rest.
-    """
-
-    alone: float
-    in_group: float
-    unlike: float = 1.0
-
-
-# All were chosen on CASIA-B subjects 001-074.
-FOR_APPEARANCES = Limits(alone=2.2, in_group=2.6)
-WITH_A_MODEL = FOR_APPEARANCES._replace(unlike=1.5)  # Small differences mislead a model less.
-FOR_TEMPLATES = Limits(alone=1.5, in_group=2.0)
-
-
-class Likeness(NamedTuple):
-    """How probes stand to the enrolled walks that they match. Each field has shape (P,).
-
-    Attributes:
-        close: The two are as close as different people hardly ever come.
-        distance: Between them, in multiples of a walk's usual distance to another person.
-        unusual, unlike: What the enrolled walk is, beside the rest; see :class:`Limits`.
-    """
-
-    close: Tensor
-    distance: Tensor
-    unusual: Tensor
-    unlike: Tensor
-
-
 class Cohort:
     """The enrolled walks, each set against those of other people.
 
-    A walk is predicted as a blend of other people's walks. What is left is its residual, whose
-    squared length is its novelty. People differ in ways that other people show too, so novelty is
-    small; another view or a coat is not among those ways. A few people who share one would predict
-    each other, so the prediction is repeated without ever more of the nearest people.
+    A walk is predicted as a blend of other people's walks. Its novelty is the squared error, in
+    multiples of the gallery's median. People differ in ways that other people show too, so novelty
+    is near 1; another view or a coat is not among those ways. A few people who share one would
+    predict each other, so the prediction is repeated without ever more of the nearest people.
+
+    A walk's spacing is its distance to the nearest other walk of the same person. The usual
+    distance is the median one from a walk to the nearest other person.
 
     Args:
         values: A vector for each enrolled walk, shape (N, D).
         people: The number of each walk's person, from 0, shape (N,).
+        are_templates: The vectors are templates, for want of appearances.
     """
 
-    def __init__(self, values: Tensor, people: Tensor, limits: Limits) -> None:
+    def __init__(self, values: Tensor, people: Tensor, *, are_templates: bool = False) -> None:
+        self._are_templates = are_templates
         self._origin = values.mean(0)  # Distances about the mean lose the least to rounding.
         self._values, self._people = values - self._origin, people
         shuffled = torch.randperm(
@@ -108,26 +82,31 @@ class Cohort:
         self._count = len(present)
         minority = 2 * self._count // 5
         self._left_out = sorted({min(count, minority) for count in (0, 3, 12, minority)})
-        self._unlike = limits.unlike
 
-        nearest = torch.cat([self._distances(rows)[1].amin(1) for rows in self._tiles(sample)])
-        self._close, self._usual = nearest.quantile(_CLOSE_SHARE), nearest.median()
+        nearest = [self._distances(rows)[1].amin(1) for rows in self._tiles(sample)]
+        self._usual = torch.cat(nearest).median()
         self._ridge = self._usual.square().clamp(min=1e-12)
-        multiples = [limits.in_group if count else limits.alone for count in self._left_out]
-        self._limits = self._novelty(sample).median(0).values * values.new_tensor(multiples)
+        errors = self._errors(sample)
+        self._usual_errors = errors.median(0).values.clamp(min=1e-12)
+        self._usual_errors[1:] *= _GROUP_ALLOWANCE
+        self._usual_spacing = self._spacing(sample).nanmedian().nan_to_num(float(self._usual) / 2)
+        is_even = errors[:, 0].quantile(0.95) < ORDINARY_NOVELTY * self._usual_errors[0]
+        self._hides_novelty = are_templates and bool(is_even)
 
-    def unlike_people(self, rows: Tensor) -> set[int]:
-        """The people of whom at least half of the walks in ``rows`` are unlike the rest."""
-        people, unlike = self._people[rows], self._excess(rows) > self._unlike
-        totals, counts = Counter(people.tolist()), Counter(people[unlike].tolist())
-        return {person for person, count in counts.items() if 2 * count >= totals[person]}
+    def mean_novelty(self, rows: Tensor) -> Tensor:
+        """For each person, that of their walks among ``rows``, or 0 if they have none there."""
+        means = self._values.new_zeros(int(self._people.max()) + 1)
+        novelty = self._novelty(rows)
+        return means.scatter_reduce_(0, self._people[rows], novelty, "mean", include_self=False)
 
     @full_precision()
-    def judge(self, probes: Tensor, people: Tensor) -> Likeness:
-        """Set each probe against the nearest walk of the person whom it matches best.
+    def judge(self, probes: Tensor, people: Tensor) -> tuple[Tensor, Tensor]:
+        """Set each probe, shape (P, D), against the nearest walk of the person whom it matches.
 
-        Args:
-            probes, people: Shapes (P, D) and (P,).
+        Returns:
+            The doubt, which is that walk's novelty, and whether the probe is farther from it than
+            the usual distance. Someone of unusual build is novel too, but their own walks are
+            closer than a stranger's, so a close probe has no doubt.
         """
         nearest = []
         for tile in self._tiles(torch.arange(len(probes), device=probes.device)):
@@ -137,28 +116,39 @@ class Cohort:
             )
         distance, rows = (torch.cat(parts) for parts in zip(*nearest, strict=True))
         # People differ less from some views, which shows in how little one person's walks do.
-        spacing = torch.cat([self._spacing(tile) for tile in self._tiles(rows)])
-        close = distance <= (_CLOSE_SPACINGS * spacing).clamp(_MIN_CLOSE * self._close, self._close)
-        excess = self._excess(rows)
-        return Likeness(close, distance / self._usual, excess > 1, excess > self._unlike)
+        spacing = self._spacing(rows).nan_to_num(float(self._usual_spacing))
+        spacings, least, most = _CLOSE_TEMPLATES if self._are_templates else _CLOSE_APPEARANCES
+        reach = spacings * spacing
+        is_close = distance <= reach.clamp(least * self._usual, most * self._usual)
+        doubt = self._novelty(rows).masked_fill(is_close, 0)
+        if self._are_templates:  # They understate novelty, so no margin makes up for it.
+            doubt[doubt > ORDINARY_NOVELTY] = math.inf
+        if self._hides_novelty:
+            # A model draws together the walks from a view that it never saw, so they are tight.
+            doubt[(spacing < _TIGHT * self._usual_spacing) & (distance > reach)] = math.inf
+        return doubt, distance > self._usual
 
+    @full_precision()
     def _spacing(self, rows: Tensor) -> Tensor:
-        """From these walks to the nearest other of the same person, or infinity."""
-        distances = torch.cdist(self._values[rows], self._values)
-        distances.masked_fill_(self._people != self._people[rows, None], math.inf)
-        return distances.scatter_(1, rows[:, None], math.inf).amin(1)
+        """That of these walks, or NaN for one with no other within the usual distance."""
+        spacings = []
+        for tile in self._tiles(rows):
+            distances = torch.cdist(self._values[tile], self._values)
+            distances.masked_fill_(self._people != self._people[tile, None], math.inf)
+            spacings.append(distances.scatter_(1, tile[:, None], math.inf).amin(1))
+        spacing = torch.cat(spacings)
+        return spacing.where(spacing < self._usual, math.nan)
 
-    def _excess(self, rows: Tensor) -> Tensor:
-        """These walks' novelty, in multiples of its limit."""
+    def _novelty(self, rows: Tensor) -> Tensor:
         distinct, places = rows.unique(return_inverse=True)
-        return (self._novelty(distinct) / self._limits).amax(1)[places]
+        return (self._errors(distinct) / self._usual_errors).amax(1)[places]
 
     def _tiles(self, rows: Tensor) -> Iterator[Tensor]:
         count, size = self._values.shape
         row_bytes = 4 * (5 * count + 2 * _NEIGHBOURS * size)
         return (rows[tile] for tile in tiles(len(rows), row_bytes, rows.device, least=16))
 
-    def _novelty(self, rows: Tensor) -> Tensor:
+    def _errors(self, rows: Tensor) -> Tensor:
         return torch.cat([self._residuals(tile).square().sum(2) for tile in self._tiles(rows)])
 
     @full_precision()

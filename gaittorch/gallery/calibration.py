@@ -24,7 +24,7 @@ def impostor_scores(people: Tensor, eligible: Tensor, scorer: ScoreFunction) -> 
         eligible: The rows that can stand for a stranger's.
 
     Returns:
-        Shape (2, walks): the best scores, and their leads over the second best, each sorted.
+        Shape (2, walks): the best scores, and their margins over the second best, each sorted.
     """
     candidates = people[eligible].unique()
     if len(candidates) < MIN_PEOPLE:

@@ -223,8 +223,8 @@ class Gallery:
 
         They come from ``extract``, with this gallery's method and settings.
 
-        Features do not show how a walk was recorded, so every match to a person who was recorded
-        unlike the rest is unverified, however close it is.
+        Features do not show how a walk was recorded, so a match to a person who was recorded
+        unlike the rest needs a wide margin, however close it is.
         """
         return self._identifier.match(features, None, false_accept, top)
 

@@ -8,13 +8,7 @@ import torch
 from torch import Tensor
 
 from gaittorch.features.features import Features
-from gaittorch.gallery.appearance import (
-    FOR_APPEARANCES,
-    FOR_TEMPLATES,
-    WITH_A_MODEL,
-    Cohort,
-    Likeness,
-)
+from gaittorch.gallery.appearance import ORDINARY_NOVELTY, Cohort
 from gaittorch.gallery.calibration import impostor_scores, threshold_for
 from gaittorch.gallery.files import GalleryContents
 from gaittorch.gallery.matches import Match
@@ -24,9 +18,10 @@ from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.memory import tiles
 from gaittorch.training.fitting import number_people
 
-# From these values of ``Likeness.distance`` a match must lead the second candidate: the first where
-# nothing has shown that the threshold holds, and the second in any case.
-_FAR, _VERY_FAR = 1.0, 1.5
+# For each unit of novelty above the ordinary, a match must beat the second candidate by this many
+# times the margin that impostors reach. Both values were chosen on CASIA-B subjects 001-074.
+_MARGINS_PER_NOVELTY = 3.0
+_UNLIKE_NOVELTY = 2.25  # Above this, a walk counts as recorded unlike the rest.
 
 
 class Identifier:
@@ -60,7 +55,8 @@ class Identifier:
         """The people whom these templates show to be recorded unlike the rest."""
         if not (rows and self.impostors.numel()):
             return set()
-        numbers = self._cohort.unlike_people(self._people.new_tensor(rows))
+        novelty = self._cohort.mean_novelty(self._people.new_tensor(rows))
+        numbers = (novelty > _UNLIKE_NOVELTY).nonzero()[:, 0].tolist()
         by_source = self._rare_sources.intersection(self._contents.entries[row][0] for row in rows)
         return by_source | {self._names[number] for number in numbers}
 
@@ -80,7 +76,7 @@ class Identifier:
             all_scores = torch.as_tensor(method.score(templates), device=self._device).detach()
             best, places = all_scores.topk(min(max(top, 2), len(names)))
             seen = None if appearances is None else appearances[tile].to(self._device)
-            verdicts = self._thresholds(best, places[:, 0], seen, templates, false_accept)
+            verdicts = self._thresholds(best, places, seen, templates, false_accept)
             rows = features.walks[tile], places[:, :top].tolist(), best[:, :top].tolist(), verdicts
             for walk, numbers, scores, (threshold, unlike) in zip(*rows, strict=True):
                 candidates = [(names[n], score) for n, score in zip(numbers, scores, strict=True)]
@@ -90,7 +86,7 @@ class Identifier:
     def _thresholds(
         self,
         best: Tensor,
-        people: Tensor,
+        places: Tensor,
         appearances: Tensor | None,
         templates: Tensor,
         false_accept: float,
@@ -98,45 +94,49 @@ class Identifier:
         """Each probe's ``threshold`` and ``recorded_unlike``; see :class:`Match`.
 
         Args:
-            best, people: The probes' highest scores, and whose the very highest is.
+            best, places: The probes' highest scores, and whose they are.
         """
-        threshold, lead = (threshold_for(scores, false_accept) for scores in self.impostors)
-        if threshold is None or lead is None:
+        threshold, margin = (threshold_for(scores, false_accept) for scores in self.impostors)
+        if threshold is None or margin is None:
             return [(None, False)] * len(best)
-        thresholds = torch.full_like(best[:, 0], threshold)
-        unlike = people.new_tensor([self._names[n] in self._rare_sources for n in people.tolist()])
-        unlike = unlike.bool()
-        if len(passed := (best[:, 0] > threshold).nonzero()[:, 0]):
+        first, second, people = best[:, 0], best[:, 1], places[:, 0]
+        doubt, is_far = torch.zeros_like(first), torch.zeros_like(first, dtype=torch.bool)
+        if len(passed := (first > threshold).nonzero()[:, 0]):
             seen = None if appearances is None else appearances[passed]
-            likeness = self._judge(people[passed], seen, templates[passed])
-            # Someone of unusual build is unlike the rest too, but their own walks are close.
-            unlike[passed[likeness.unlike & ~likeness.close]] = True
-            # A new coat or view may score high with several people, above all without a model.
-            exposed = likeness.unusual | (not self._contents.has_model)
-            must_lead = passed[likeness.distance > torch.where(exposed, _FAR, _VERY_FAR)]
-            thresholds[must_lead] = (best[must_lead, 1] + lead).clamp(min=threshold)
+            judged, is_far[passed] = self._judge(people[passed], seen, templates[passed])
+            doubt[passed] = judged.to(doubt)
+            if self._contents.has_model:  # Then only an odd second candidate is a warning.
+                second_doubt, _ = self._judge(places[passed, 1], seen, templates[passed])
+                is_far[passed] &= second_doubt > _UNLIKE_NOVELTY
+        margins = _MARGINS_PER_NOVELTY * (doubt - ORDINARY_NOVELTY)
+        # A new coat or view may suit several people.
+        margins[is_far] = margins[is_far].clamp(min=1)
+        raised = (second + margins * margin).clamp(min=threshold)
+        thresholds = raised.where(margins > 0, threshold)
+        rare = [self._names[number] in self._rare_sources for number in people.tolist()]
+        falls_short = ~(first > thresholds)
+        unlike = (falls_short & (doubt > _UNLIKE_NOVELTY)) | people.new_tensor(rare).bool()
         pairs = zip(thresholds.tolist(), unlike.tolist(), strict=True)
         return [(None, True) if is_unlike else (limit, False) for limit, is_unlike in pairs]
 
-    def _judge(self, people: Tensor, appearances: Tensor | None, templates: Tensor) -> Likeness:
+    def _judge(
+        self, people: Tensor, appearances: Tensor | None, templates: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """:meth:`Cohort.judge`, on whatever is known of both the gallery and the probes."""
         if self._contents.lacks_appearances:
             return self._cohort.judge(self._as_vectors(templates), people)
         if appearances is not None:
             return self._cohort.judge(appearances, people)
-        numbers = self._cohort.unlike_people(torch.isin(self._people, people).nonzero()[:, 0])
-        unlike = torch.isin(people, people.new_tensor(sorted(numbers)))
-        distance = torch.full_like(unlike, torch.inf, dtype=torch.float32)
-        return Likeness(torch.zeros_like(unlike), distance, unlike, unlike)
+        novelty = self._cohort.mean_novelty(torch.isin(self._people, people).nonzero()[:, 0])
+        return novelty[people], torch.ones_like(people, dtype=torch.bool)
 
     @cached_property
     def _cohort(self) -> Cohort:
         contents = self._contents
         if contents.lacks_appearances:
             vectors = self._as_vectors(contents.templates.to(self._device))
-            return Cohort(vectors, self._people, FOR_TEMPLATES)
-        limits = WITH_A_MODEL if contents.has_model else FOR_APPEARANCES
-        return Cohort(contents.appearances.to(self._device), self._people, limits)
+            return Cohort(vectors, self._people, are_templates=True)
+        return Cohort(contents.appearances.to(self._device), self._people)
 
     def _as_vectors(self, templates: Tensor) -> Tensor:
         """Templates that are padded with NaN run along time, and give their mean over it."""

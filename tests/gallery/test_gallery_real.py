@@ -35,7 +35,7 @@ def test_strangers_are_not_taken_for_one_who_was_recorded_like_them(
         enrolment = gallery.enroll(walks_of(casia_b, "104", view, walks))
         assert enrolment.unlike == {"104"} or (trained and walks == COATS)
         assert named_share(gallery, walks_of(casia_b, "105-124", view, walks[:2])) <= 0.1
-    assert named_rightly(gallery, walks_of(casia_b, "075-103", "090", ["nm-05", "nm-06"])) >= 0.85
+    assert named_rightly(gallery, walks_of(casia_b, "075-103", "090", ["nm-05", "nm-06"])) >= 0.9
 
 
 @pytest.mark.parametrize("method", ["dynamics", "gei-nn"])

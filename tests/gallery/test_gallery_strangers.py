@@ -1,15 +1,18 @@
 """Strangers get no name, however the gallery's people were recorded. The walkers are synthetic."""
 
+import math
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 import gaittorch
 from gaittorch import Gallery
 from gaittorch.data import write_synthetic
-from gaittorch.gallery.appearance import FOR_APPEARANCES, Cohort
+from gaittorch.gallery.appearance import Cohort
 from gaittorch.models.neighbours import relative_scores
 from tests.galleries import NORMAL, as_version_1, named_rightly, named_share, walks_of
 
@@ -89,13 +92,43 @@ def test_only_a_direction_that_others_lack_sets_a_walk_apart():
     builds[1, 39] += 6  # Recorded as nobody else was.
     people = torch.arange(30).repeat_interleave(2)
     values = builds[people] + 0.02 * torch.randn(60, 40, generator=generator)
-    cohort = Cohort(values, people, FOR_APPEARANCES)
-    assert cohort.unlike_people(torch.arange(4)) == {1}
+    cohort = Cohort(values, people)
+    marked, odd = cohort.mean_novelty(torch.arange(4))[:2].tolist()
+    assert marked < 2 < 4 < odd
 
     stranger = builds[30] + 6 * torch.eye(40)[39]
-    likeness = cohort.judge(torch.stack([builds[1], stranger, builds[2]]), torch.tensor([1, 1, 2]))
-    assert likeness.close.tolist() == [True, False, True]
-    assert likeness.unlike.tolist() == [True, True, False]
+    doubt, _ = cohort.judge(torch.stack([builds[1], stranger, builds[2]]), torch.tensor([1, 1, 2]))
+    assert doubt.tolist() == pytest.approx([0, odd, 0], rel=0.1)
+
+
+def test_an_embedding_that_shows_no_novelty_is_judged_by_its_spacing():
+    generator = torch.Generator().manual_seed(0)
+
+    def draw(count):
+        return F.normalize(torch.randn(count, 400, generator=generator))
+
+    # Every person has a direction of their own. All walks from a new view share person 0's.
+    builds, people = draw(30), torch.arange(30).repeat_interleave(4)
+    noise = torch.where(people == 0, 0.2, 0.4)[:, None]
+    cohort = Cohort(F.normalize(builds[people] + noise * draw(120)), people, are_templates=True)
+    matched = torch.tensor([0, 0, 1])  # Their own walk, a stranger's, and person 1 in a coat.
+    probes = F.normalize(builds[matched] + torch.tensor([[0.2], [0.8], [0.8]]) * draw(3))
+    assert cohort.judge(probes, matched)[0].isinf().tolist() == [False, True, False]
+
+
+def test_a_novel_walk_calls_for_a_margin_that_grows_with_its_novelty(gallery, data, monkeypatch):
+    probes = walks_of(data, "1-20", "090", LATER)
+
+    def statuses(novelty):
+        def judge(_, seen, people):
+            return torch.full((len(seen),), novelty), torch.zeros(len(seen), dtype=torch.bool)
+
+        monkeypatch.setattr(Cohort, "judge", judge)
+        return Counter(match.status for match in gallery.identify(probes).matches)
+
+    ordinary, mild, marked, extreme = map(statuses, (1.0, 1.7, 1.85, math.inf))
+    assert ordinary["identified"] > mild["identified"] > marked["identified"] > 0
+    assert (mild["unverified"], extreme["unverified"]) == (0, ordinary["identified"])
 
 
 def test_relative_scores_set_each_distance_against_the_nearest_other():
