@@ -60,5 +60,11 @@ def test_the_tables_of_the_fuzzy_lbp_paper(data):
     assert_within(1, flbp_paper.measure(data), load_results("flbp_paper")["tables"])
 
 
+def test_the_split_of_the_stps_paper(data):
+    measured, published = stps.split(data), load_results("stps")["split"]
+    for method in published:
+        assert_within(4 if method == "stps-mlp" else 1, measured[method], published[method])
+
+
 def test_the_figures_from_video(data):
     assert_within(1, stps.kth(data), load_results("stps")["kth"])

@@ -2,11 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -117,7 +117,7 @@ class _Extraction:
             ends = accumulate(ranks.once(lambda: [*map(len, own)]), initial=0)
             parts = (self.store.take(missing[start:end]) for start, end in pairwise(ends))
             with progress_bar("Extracting", len(missing), "seq") as bar:
-                blocks += ranks.spread(lambda share: self._blocks(self._rows(share), bar), parts)
+                blocks += ranks.spread(lambda share: self._blocks(self._rows(share, bar)), parts)
             if self.folder.is_cached:
                 self.folder.tidy()
         _check_shapes(block.row_shape for block in blocks)
@@ -160,7 +160,7 @@ class _Extraction:
         """Where ``size`` bytes of features leave room to work with them, if anywhere."""
         return next((d for d in (self.device, CPU) if 4 * size <= budget_bytes(d)), None)
 
-    def _rows(self, parts: Iterator[Store]) -> Iterator[_Rows]:
+    def _rows(self, parts: Iterator[Store], bar: Any) -> Iterator[_Rows]:
         extract = partial(_checked_rows, self.method)
         if self.device == CPU and self.traits.thread_safe:
             found = threaded_map(
@@ -171,55 +171,51 @@ class _Extraction:
             )
         else:
             found = ((part, extract(batch)) for part, batch in prefetch(parts, self.device))
-        return ((part.fingerprints(), values) for part, values in found)
+        for part, values in found:
+            bar.update(len(part) * self.ranks)
+            yield part.fingerprints(), values
 
-    def _blocks(self, found: Iterator[_Rows], bar: Any) -> list[Block]:
+    def _blocks(self, found: Iterator[_Rows]) -> list[Block]:
         """Files are written on a thread of their own, so that the device need not wait."""
+        if (first := next(found, None)) is None:
+            return []
+        found, home = chain([first], found), self._home(len(self.store) * first[1][0].nbytes)
+        if home and self.ranks == 1 and not self.folder.is_cached:
+            return [Block(names, tuple(rows.shape[1:]), rows.to(home)) for names, rows in found]
+
+        def write(fingerprints: list[str], values: Tensor) -> Block:
+            block = Block(fingerprints, tuple(values.shape[1:]), values)
+            try:
+                path = self.folder.write(fingerprints, values)
+            except OSError:
+                if home:  # A full disk must not cost the result that is in hand.
+                    return block
+                raise
+            return block if home and self.ranks == 1 else replace(block, values=path)
+
         writes: list[Future[Block]] = []
         with ThreadPoolExecutor(1) as writer:
-            for fingerprints, values in _grouped(
-                found, lambda count: bar.update(count * self.ranks)
-            ):
-                home = self._home(len(self.store) * values[0].nbytes)
+            for fingerprints, values in _join_batches(found):
                 if writes and not home:
                     writes[-1].result()  # There is no room for blocks to queue.
-                block = Block(fingerprints, tuple(values.shape[1:]), values.to(home or CPU))
-                writes.append(writer.submit(self._kept, block, in_memory=home is not None))
-        return [write.result() for write in writes]
-
-    def _kept(self, block: Block, *, in_memory: bool) -> Block:
-        """The block once it is on disk, if the cache, the budget or the other ranks need that."""
-        if in_memory and self.ranks == 1 and not self.folder.is_cached:
-            return block
-        try:
-            path = self.folder.write(block.fingerprints, load_block(block.values))
-        except OSError:
-            if in_memory:  # A full disk must not cost the result that is in hand.
-                return block
-            raise
-        return block if in_memory and self.ranks == 1 else replace(block, values=path)
+                writes.append(writer.submit(write, fingerprints, values.to(home or CPU)))
+        return [future.result() for future in writes]
 
 
-def _grouped(found: Iterator[_Rows], advance: Callable[[int], object]) -> Iterator[_Rows]:
+def _join_batches(found: Iterator[_Rows]) -> Iterator[_Rows]:
     """The rows of consecutive batches, joined into blocks."""
     max_bytes = min(_BLOCK_BYTES, budget_bytes(CPU) // 16)
-    waiting: list[_Rows] = []
-    since = time.monotonic()
-
-    def joined() -> _Rows:
-        _check_shapes(tuple(values.shape[1:]) for _, values in waiting)
-        fingerprints = [fingerprint for part, _ in waiting for fingerprint in part]
-        return fingerprints, torch.cat([values for _, values in waiting])
-
-    for fingerprints, values in found:
-        advance(len(fingerprints))
-        waiting.append((fingerprints, values))
-        size = sum(values.nbytes for _, values in waiting)
-        if size > max_bytes or time.monotonic() - since > _BLOCK_S:
-            yield joined()
-            waiting, since = [], time.monotonic()
-    if waiting:
-        yield joined()
+    while True:
+        fingerprints, parts, deadline = [], [], time.monotonic() + _BLOCK_S
+        for names, rows in found:
+            fingerprints += names
+            parts.append(rows)
+            if len(fingerprints) * rows[0].nbytes > max_bytes or time.monotonic() > deadline:
+                break
+        if not parts:
+            return
+        _check_shapes(tuple(rows.shape[1:]) for rows in parts)
+        yield fingerprints, torch.cat(parts)
 
 
 def _outside_classes(method: Method) -> list[type]:
@@ -245,8 +241,9 @@ def _checked_rows(method: Method, batch: Batch) -> Tensor:
             f"extract must give one row of a fixed shape for each of the {len(batch)} "
             f"sequences in its batch, but gave shape {tuple(rows.shape)}."
         )
-    # A method may hand back the same buffer every time.
-    return rows.detach().clone(memory_format=torch.contiguous_format)
+    rows = rows.detach().contiguous()
+    # Any other method may hand back the same buffer every time.
+    return rows if traits_of(method).thread_safe else rows.clone()
 
 
 def _check_shapes(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
