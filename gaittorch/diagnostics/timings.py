@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from gaittorch.data.outputs import check_outputs
+from gaittorch.data.wording import mark_synthetic
 from gaittorch.reports.tables import text_table
 from gaittorch.runtime.files import PathLike, write_json
 from gaittorch.runtime.memory import format_bytes
@@ -93,7 +94,7 @@ class Timings:
 
     def __repr__(self) -> str:
         table = "\n".join(text_table([_HEADER, *(_cells(row) for row in self.rows)]))
-        data = f"{self.data} (SYNTHETIC data)" if self.synthetic else self.data
+        data = mark_synthetic(self.data, self.synthetic)
         summary = (
             f"{data} on {self.device}\nCUDA kernels: {self.kernels}\n\n{table}\n\n"
             f"Medians of {self.repeats} runs after a warm-up. The roofline takes copying at "

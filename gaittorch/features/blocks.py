@@ -4,14 +4,13 @@ A block is written whole or not at all, so an interrupted extraction loses only 
 """
 
 import shutil
-import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -19,6 +18,7 @@ from torch import Tensor
 from gaittorch.runtime import ranks
 from gaittorch.runtime.checksums import signed, verify
 from gaittorch.runtime.files import cache_folder, digest, is_cached, replacing
+from gaittorch.runtime.temporary import remove_abandoned, temporary_path
 
 MAX_BYTES = 4 << 30
 ABOUT = "about.txt"
@@ -53,11 +53,7 @@ class FeatureFolder:
         # A full disk must not stop a run that needs no files.
         with suppress(OSError), FileLock(root / ".lock"):
             self.path.mkdir(exist_ok=True)
-            for file in self.path.glob(".*") if _is_idle(self.path) else ():
-                file.unlink()  # Left by a run that was killed.
-            mark = self.path / f".{uuid.uuid4().hex}.use"
-            held.callback(mark.unlink, missing_ok=True)
-            held.enter_context(FileLock(mark, thread_local=False))
+            held.enter_context(temporary_path(self.path))  # Its lock shows that this is in use.
             (self.path / ABOUT).write_text(about, encoding="utf-8", errors="backslashreplace")
 
     def blocks(
@@ -98,15 +94,15 @@ class FeatureFolder:
     def tidy(self) -> None:
         """Drop the least recently used folders beyond the limit, but for one that exceeds it."""
         with suppress(OSError), FileLock(self.path.with_name(".lock")):
-            total, large = 0, 0
+            total, has_large = 0, False
             folders = [folder for folder in self.path.parent.glob("*/") if is_cached(folder)]
             for folder in sorted(folders, key=lambda folder: -folder.stat().st_mtime_ns):
-                size = size_of(folder)
-                if size > MAX_BYTES:
-                    large += 1
+                if (size := size_of(folder)) > MAX_BYTES:
+                    is_excess, has_large = has_large, True
                 else:
                     total += size
-                if (large > 1 if size > MAX_BYTES else total > MAX_BYTES) and _is_idle(folder):
+                    is_excess = total > MAX_BYTES
+                if is_excess and _is_idle(folder):
                     shutil.rmtree(folder)
 
 
@@ -119,11 +115,6 @@ def size_of(folder: Path) -> int:
 
 
 def _is_idle(folder: Path) -> bool:
-    """Whether no living process has the folder open. A killed one leaves its mark, unlocked."""
-    try:
-        for mark in folder.glob(".*.use"):
-            with FileLock(mark, blocking=False):
-                pass
-    except Timeout:
-        return False
-    return True
+    """Whether no living process has the folder open."""
+    remove_abandoned(folder)
+    return not any(folder.glob("*.lock"))

@@ -26,15 +26,8 @@ from gaittorch.gallery.enrolment import Enrolment, Removal, check_people_are_nam
 from gaittorch.gallery.files import MODEL, PEOPLE, GalleryContents, locked
 from gaittorch.gallery.identifier import Identifier
 from gaittorch.gallery.matches import Identification, Match
-from gaittorch.methods import traits_of
-from gaittorch.methods.registry import (
-    DEFAULT_METHOD,
-    MethodLike,
-    create,
-    create_saved,
-    name_for_file,
-    name_of,
-)
+from gaittorch.methods import MethodLike, create, traits_of
+from gaittorch.methods.registry import DEFAULT_METHOD, create_saved, name_for_file
 from gaittorch.methods.settings import Settings, settings_of
 from gaittorch.methods.table import FeatureTable
 from gaittorch.ops import gait_period
@@ -111,13 +104,11 @@ class Gallery:
         with self._changing(create=True):
             if is_new := not (self.folder / PEOPLE).exists():
                 unfitted = model.unfitted if model else create(method or DEFAULT_METHOD, settings)
-                name_for_file(unfitted)
-                method_name = model.name if model else name_of(method or DEFAULT_METHOD)
-                store = load(
-                    data, like=model.preparation if model else None, cache=False, **options
-                )
+                like = model.preparation if model else None
+                label = name_for_file(unfitted, model.name if model else method)
+                store = load(data, like=like, cache=False, **options)
                 empty = GalleryContents(
-                    method_name, settings_of(unfitted), store.preparation, bool(model)
+                    label, settings_of(unfitted), store.preparation, bool(model)
                 )
                 vars(self).update(_stored=empty, _model=model)
             else:
@@ -133,9 +124,7 @@ class Gallery:
             rows = before.new_rows(walks)
             added, contents = [walks[row] for row in rows], before
             if added:
-                kinds = dict(
-                    zip((walk.id for walk in store.walks), silhouette_kinds(store), strict=True)
-                )
+                kinds = silhouette_kinds(store)
                 templates = self._templates(features.table[rows])
                 contents = contents.plus(added, [kinds[walk.id] for walk in added], templates)
             contents = contents.with_appearances(walks, seen)
@@ -242,12 +231,10 @@ class Gallery:
         for row in np.flatnonzero(~whole):
             skips.append(Skip("unusable sequence", store.walks[row].id, "under one gait cycle"))
         if not whole.any():
-            return Features(
-                FeatureTable.of(torch.empty(0, 0)), [], skips, store.synthetic
-            ), torch.empty(0)
-        features = extract_store(
-            store.take(np.flatnonzero(whole)), self._method, self.device, cache=False
-        )
+            nothing = torch.empty(0, 0)
+            return Features(FeatureTable.of(nothing), [], skips, store.synthetic), nothing
+        usable = store.take(np.flatnonzero(whole))
+        features = extract_store(usable, self._method, self.device, cache=False)
         rows = {walk: row for row, walk in enumerate(store.walks)}
         kept = torch.cat(seen)[[rows[walk] for walk in features.walks]]
         return replace(features, skips=[*dict.fromkeys(skips + features.skips)]), kept

@@ -113,9 +113,13 @@ def registered_name(method: MethodLike) -> str | None:
     return max(reversed(names), key=agreement, default=None)
 
 
-def name_for_file(method: Method) -> str:
-    """The name from which its settings make this method again. A file never names code to run."""
-    name = registered_name(method)
+def name_for_file(method: Method, given: object = None) -> str:
+    """The name from which its settings make this method again. A file never names code to run.
+
+    Args:
+        given: What the user asked for. If that is a name, it is kept.
+    """
+    name = given if isinstance(given, str) and given in METHODS else registered_name(method)
     if not (name and have_same_arguments(method, create(name, settings_of(method)))):
         raise InputError(
             f"{name_of(method)} must be registered before a model or a gallery can keep it: "

@@ -1,7 +1,7 @@
 """The versions of what runs, for the record of a run."""
 
-import sys
 from importlib.metadata import version
+from platform import python_version
 
 import torch
 
@@ -9,10 +9,5 @@ from gaittorch import __version__
 
 
 def versions() -> dict[str, str]:
-    return {
-        "gaittorch": __version__,
-        "python": sys.version.split()[0],
-        "torch": str(torch.__version__),
-        "numpy": version("numpy"),
-        "scikit-learn": version("scikit-learn"),
-    }
+    own = {"gaittorch": __version__, "python": python_version(), "torch": str(torch.__version__)}
+    return own | {name: version(name) for name in ("numpy", "scikit-learn")}

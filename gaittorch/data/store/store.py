@@ -175,15 +175,13 @@ class Store:
         return "\n".join(lines + summarise_skips(self.skips, examples))
 
 
-def silhouette_kinds(store: Store) -> list[str]:
-    """For each walk, what made its silhouettes, as far as that is known."""
-    kinds = []
+def silhouette_kinds(store: Store) -> dict[str, str]:
+    """By each walk's id, what made its silhouettes, as far as that is known."""
+    kinds = {walk.id: store.layout for walk in store.walks}
     for walk, shard, row in store._stored:
         if walk.part:
             height, width = shard.arrays()["geometry"][row, 6:].round()
-            kinds.append(f"video {width:.0f}x{height:.0f}")
-        else:
-            kinds.append(store.layout)
+            kinds[walk.id] = f"video {width:.0f}x{height:.0f}"
     return kinds
 
 
