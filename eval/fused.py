@@ -112,16 +112,13 @@ def costs(data: Path) -> dict[str, Any]:
         # A real gallery's file, refilled with random templates: one person for each.
         few = casia_b(data).select("075-076", "090")
         gaittorch.enroll(folder, few, model=trained(data))
-        with read_tensors(folder / "people.safetensors", "gallery") as (tensors, facts):
+        with read_tensors(folder / "people.safetensors", "gallery") as (tensors, metadata):
             tensors["templates"] = torch.randn(100_000, tensors["templates"].shape[1])
             tensors["appearances"] = torch.rand(100_000, tensors["appearances"].shape[1])
-            facts["entries"] = [[str(number), "", ""] for number in range(100_000)]
-        write_tensors(folder / "people.safetensors", "gallery", tensors, facts)
-        gallery, probe = (
-            Gallery(folder, device="cpu"),
-            gaittorch.extract(few.take([0]), device="cpu"),
-        )
-        one = median_seconds(lambda: gallery.match(probe), 9)
+            metadata["entries"] = [[str(number), "", ""] for number in range(100_000)]
+        write_tensors(folder / "people.safetensors", "gallery", tensors, metadata)
+        gallery, probe = Gallery(folder, device="cpu"), few.take([0])
+        one = median_seconds(lambda: gallery.identify(probe), 9)
         return whole | {
             "probe_ms": 1000 * one,
             "model_mb": (folder / "model.safetensors").stat().st_size / 2**20,
@@ -151,7 +148,7 @@ def tables(record: dict[str, Any]) -> dict[str, str]:
         "| Job | Cost |\n| --- | ---: |\n"
         "| `evaluate` from a store to the cross-view table | {seconds:.0f} s, {peak_gb:.1f} GB |\n"
         "| The model's file | {model_mb:.0f} MB |\n"
-        "| Embedding one probe and matching it to 100,000 random templates | {probe_ms:.0f} ms |"
+        "| Identifying one walk of a store among 100,000 random templates | {probe_ms:.0f} ms |"
     )
     return {
         "fused-splits": markdown(rows),

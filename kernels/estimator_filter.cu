@@ -1,4 +1,5 @@
-// The estimators' first-order filter. The definition is in gaittorch/models/dynamics/estimator_errors.py.
+// The estimators' first-order filter. The definition is in
+// gaittorch/models/dynamics/estimator_errors.py.
 //
 // One thread runs one column of one probe through all its steps, and writes the valid ones end to
 // end. Neighbouring threads take neighbouring columns.

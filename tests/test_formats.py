@@ -1,7 +1,7 @@
 """Files of each released format still open, and give what they gave when they were written.
 
 They hold five synthetic walkers at 16x12, a ``gei-lda`` model, and a gallery with it and without.
-Never write them again: a new version of the format gets a new folder.
+Never write them again: a new version of a format gets a new folder.
 """
 
 import hashlib

@@ -9,6 +9,8 @@ from gaittorch.data.wording import format_count, format_ranges, summarise_skips
 from gaittorch.gallery.calibration import MIN_PEOPLE
 from gaittorch.runtime.errors import InputError
 
+_OWN_TREES = ("folders", "views", "energy-images")  # Layouts in which a folder names the person.
+
 
 def check_people_are_named(store: Store, name: str | None) -> None:
     """Refuse data that does not say who is in it, and one name for several people."""
@@ -20,7 +22,7 @@ def check_people_are_named(store: Store, name: str | None) -> None:
             raise InputError(
                 f"--name is for one person, but the data has {format_ranges(subjects)}."
             )
-    elif store.layout == "folders" and len(subjects) == 1:
+    elif store.layout in _OWN_TREES and len(subjects) == 1:
         # The folder around some walks is as likely "Downloads" or "staff" as their person.
         walk, source = store.walks[0], Path(store.source).name
         folders = PurePosixPath(walk.path).parts[:-1]

@@ -107,9 +107,8 @@ class Gallery:
                 like = model.preparation if model else None
                 label = name_for_file(unfitted, model.name if model else method)
                 store = load(data, like=like, cache=False, **options)
-                empty = GalleryContents(
-                    label, settings_of(unfitted), store.preparation, bool(model)
-                )
+                in_use = settings_of(unfitted)
+                empty = GalleryContents(label, in_use, store.preparation, bool(model))
                 vars(self).update(_stored=empty, _model=model)
             else:
                 self._check_same(method, model, settings)
@@ -206,16 +205,6 @@ class Gallery:
         if not matches:
             raise _no_usable_walk(skips)
         return Identification(matches, false_accept, skips)
-
-    def match(self, features: Features, *, false_accept: float = 0.05, top: int = 5) -> list[Match]:
-        """Return a match for each row of ``features``, as :meth:`identify` would.
-
-        They come from ``extract``, with this gallery's method and settings.
-
-        Features do not show how a walk was recorded, so a match to a person who was recorded
-        unlike the rest needs a wide margin, however close it is.
-        """
-        return self._identifier.match(features, None, false_accept, top)
 
     def _extract(self, store: Store) -> tuple[Features, Tensor]:
         """Features and appearances of the walks that hold a gait cycle.

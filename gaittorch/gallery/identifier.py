@@ -61,7 +61,7 @@ class Identifier:
         return by_source | {self._names[number] for number in numbers}
 
     def match(
-        self, features: Features, appearances: Tensor | None, false_accept: float, top: int
+        self, features: Features, appearances: Tensor, false_accept: float, top: int
     ) -> list[Match]:
         if top < 1:
             raise InputError(f"top must be 1 or more, not {top}.")
@@ -75,8 +75,11 @@ class Identifier:
             self._contents.check_fit(templates)
             all_scores = torch.as_tensor(method.score(templates), device=self._device).detach()
             best, places = all_scores.topk(min(max(top, 2), len(names)))
-            seen = None if appearances is None else appearances[tile].to(self._device)
-            verdicts = self._thresholds(best, places, seen, templates, false_accept)
+            if self._contents.lacks_appearances:
+                seen = self._as_vectors(templates)
+            else:
+                seen = appearances[tile].to(self._device)
+            verdicts = self._thresholds(best, places, seen, false_accept)
             rows = features.walks[tile], places[:, :top].tolist(), best[:, :top].tolist(), verdicts
             for walk, numbers, scores, (threshold, unlike) in zip(*rows, strict=True):
                 candidates = [(names[n], score) for n, score in zip(numbers, scores, strict=True)]
@@ -84,17 +87,13 @@ class Identifier:
         return matches
 
     def _thresholds(
-        self,
-        best: Tensor,
-        places: Tensor,
-        appearances: Tensor | None,
-        templates: Tensor,
-        false_accept: float,
+        self, best: Tensor, places: Tensor, seen: Tensor, false_accept: float
     ) -> list[tuple[float | None, bool]]:
         """Each probe's ``threshold`` and ``recorded_unlike``; see :class:`Match`.
 
         Args:
             best, places: The probes' highest scores, and whose they are.
+            seen: The probes' appearances or, if the gallery has none, their templates.
         """
         threshold, margin = (threshold_for(scores, false_accept) for scores in self.impostors)
         if threshold is None or margin is None:
@@ -102,11 +101,10 @@ class Identifier:
         first, second, people = best[:, 0], best[:, 1], places[:, 0]
         doubt, is_far = torch.zeros_like(first), torch.zeros_like(first, dtype=torch.bool)
         if len(passed := (first > threshold).nonzero()[:, 0]):
-            seen = None if appearances is None else appearances[passed]
-            judged, is_far[passed] = self._judge(people[passed], seen, templates[passed])
+            judged, is_far[passed] = self._cohort.judge(seen[passed], people[passed])
             doubt[passed] = judged.to(doubt)
             if self._contents.has_model:  # Then only an odd second candidate is a warning.
-                second_doubt, _ = self._judge(places[passed, 1], seen, templates[passed])
+                second_doubt, _ = self._cohort.judge(seen[passed], places[passed, 1])
                 is_far[passed] &= second_doubt > _UNLIKE_NOVELTY
         margins = _MARGINS_PER_NOVELTY * (doubt - ORDINARY_NOVELTY)
         # A new coat or view may suit several people.
@@ -118,17 +116,6 @@ class Identifier:
         unlike = (falls_short & (doubt > _UNLIKE_NOVELTY)) | people.new_tensor(rare).bool()
         pairs = zip(thresholds.tolist(), unlike.tolist(), strict=True)
         return [(None, True) if is_unlike else (limit, False) for limit, is_unlike in pairs]
-
-    def _judge(
-        self, people: Tensor, appearances: Tensor | None, templates: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """:meth:`Cohort.judge`, on whatever is known of both the gallery and the probes."""
-        if self._contents.lacks_appearances:
-            return self._cohort.judge(self._as_vectors(templates), people)
-        if appearances is not None:
-            return self._cohort.judge(appearances, people)
-        novelty = self._cohort.mean_novelty(torch.isin(self._people, people).nonzero()[:, 0])
-        return novelty[people], torch.ones_like(people, dtype=torch.bool)
 
     @cached_property
     def _cohort(self) -> Cohort:

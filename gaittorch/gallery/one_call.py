@@ -1,7 +1,7 @@
 """Opening a gallery and using it, in one call."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 from gaittorch.data import Data
 from gaittorch.gallery.enrolment import Enrolment
@@ -44,15 +44,9 @@ def enroll(
         >>> gaittorch.enroll("gallery", data, method="gei-nn", conditions="nm").people
         4
     """
-    return Gallery(gallery, device=device).enroll(
-        data,
-        name=name,
-        method=method,
-        model=model,
-        settings=settings,
-        different_people=different_people,
-        **options,
-    )
+    who: dict[str, Any] = {"name": name, "different_people": different_people}
+    opened = Gallery(gallery, device=device)
+    return opened.enroll(data, method=method, model=model, settings=settings, **who, **options)
 
 
 @with_options

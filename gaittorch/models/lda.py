@@ -79,9 +79,7 @@ class LDA(TransformerMixin, Estimator):
         means = class_means(samples, codes)
         residuals = (samples - means[codes]).T.contiguous()
         within = inner_products(residuals, residuals).double() / count
-        if (
-            not within.trace()
-        ):  # One sample of each class says nothing of the residuals within them.
+        if not within.trace():  # One sample of each class says nothing of the spread within it.
             within.fill_diagonal_(1)
         mean_variance = within.diagonal().mean()
         within.mul_(1 - shrinkage).diagonal().add_(shrinkage * mean_variance)

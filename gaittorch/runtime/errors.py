@@ -34,14 +34,6 @@ class KernelError(GaitError):
     """A CUDA kernel failed, or was called wrongly."""
 
 
-class WorkerError(GaitError):
-    """A worker process has died."""
-
-
-class RankError(GaitError):
-    """Another process of a distributed job has gone."""
-
-
 class KernelWarning(RuntimeWarning):
     """A CUDA kernel failed its first check, so its PyTorch definition runs in its place."""
 

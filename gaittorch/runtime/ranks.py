@@ -22,7 +22,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from gaittorch.runtime.devices import DeviceLike, resolve_device
-from gaittorch.runtime.errors import GaitError, InputError, RankError
+from gaittorch.runtime.errors import GaitError, InputError
 from gaittorch.runtime.files import Scratch
 
 # A rank may wait for hours while another packs.
@@ -170,7 +170,7 @@ def _gathered[Outcome](value: Outcome) -> list[Outcome]:
     except (torch.OutOfMemoryError, torch.AcceleratorError):
         raise
     except RuntimeError as error:
-        raise RankError(
+        raise GaitError(
             "lost touch with another process of this job. Run it again to resume. "
             f"({str(error).splitlines()[0]})"
         ) from error

@@ -22,7 +22,7 @@ from multiprocessing.connection import Connection, wait
 import joblib
 import torch
 
-from gaittorch.runtime.errors import InputError, WorkerError
+from gaittorch.runtime.errors import GaitError, InputError
 
 _START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
@@ -89,7 +89,7 @@ def parallel_map[Task, Outcome](
     except BaseException as error:
         pool.close(wait_for_tasks=False)
         if isinstance(error, BrokenProcessPool):
-            raise WorkerError(_why_workers_die()) from error
+            raise GaitError(_why_workers_die()) from error
         raise
     finally:
         if pool is not _current_pool.get():

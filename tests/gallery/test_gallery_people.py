@@ -40,6 +40,14 @@ def test_a_folder_of_walks_is_not_taken_for_one_person(kind, tmp_path):
     assert gallery.people == {"Ann": 2}
 
 
+def test_a_folder_of_energy_images_is_not_taken_for_one_person(store, tmp_path):
+    batch = gaittorch.load(store, views="090").take([0, 10]).batch()
+    images = gaittorch.ops.energy_image(batch.masks, batch.lengths).byte().numpy()
+    write_frames(tmp_path / "staff", images, name="person {}.png")
+    with pytest.raises(GaitError, match=r"--name.*each a folder"):
+        gaittorch.enroll(tmp_path / "gallery", tmp_path / "staff", layout="energy-images")
+
+
 def test_one_persons_own_folder_names_them(tmp_path):
     write_frames(tmp_path / "staff/alice/monday", walk(frames=40))
     gaittorch.enroll(tmp_path / "gallery", tmp_path / "staff", method="gei-nn")

@@ -54,7 +54,6 @@ def test_strangers_are_not_taken_for_the_few_enrolled_from_their_view(subjects, 
     assert np.mean([match.candidates[0][0] in enrolment.unlike for match in answer.matches]) > 0.2
     assert "too few others were recorded like" in str(answer)
     assert named_share(gallery, strangers) <= 0.1
-    assert not any(match.person for match in gallery.match(gaittorch.extract(strangers, "gei-lda")))
     assert named_rightly(gallery, own) > 0.7
     assert "unverified" not in {match.status for match in gallery.identify(own).matches}
 

@@ -25,7 +25,7 @@ def initial_guess(
     alpha = alpha.double().clamp_(min=0).mul_(limits.sign())
     alpha /= (alpha / limits).nan_to_num_(0).amax(0).clamp_(min=1)
     alpha = alpha.minimum(limits)
-    # The heavier class is unit_step down until the two balance.
+    # The heavier class is scaled down until the two balance.
     positive, negative = (alpha * (signs > 0)).sum(0), (alpha * (signs < 0)).sum(0)
     beta = alpha * signs * (positive.minimum(negative) / positive.where(signs > 0, negative))
     beta.nan_to_num_(0)
