@@ -7,38 +7,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaittorch import ops
 from gaittorch.data import Batch
+from gaittorch.methods.band_features import BANDS, BLOCKS, DESCRIPTORS, FRAME_BYTES, band_features
 from gaittorch.methods.contract import ClassifierMethod
 from gaittorch.methods.settings import learning
 from gaittorch.methods.table import FeatureTable
 from gaittorch.models import PCA, NearestNeighbour
 from gaittorch.models.base import check_positive
 from gaittorch.models.kernel_metric import METRIC_KEYS, apply_metric, learn_metric
-from gaittorch.ops import bands
-from gaittorch.ops.filters import binomial_sums, gradients
-from gaittorch.ops.morphing import morph
 from gaittorch.ops.products import inner_products
-from gaittorch.ops.segments import segment_sum
 from gaittorch.runtime.errors import check_choice
-from gaittorch.runtime.host import root
-from gaittorch.runtime.memory import batch_bytes
-from gaittorch.runtime.threads import tiled
 
-_HEIGHT, _WIDTH, _BANDS = 64, 44, 16
 # Each band has a metric, and so has each group of bands, on their principal axes.
 _GROUP, _AXES = 4, 256
-_GROUPS = _BANDS // _GROUP
-_PART_SIZE = 1024 // (_BANDS + _GROUPS)
+_GROUPS = BANDS // _GROUP
+_PART_SIZE = 1024 // (BANDS + _GROUPS)
 _BAND_KEYS = ("mean", "scale", "axes")
-_MAX_INTERVAL_S = 0.13
-_CHANGE_GROWTH = 0.5  # Between sparse frames, a limb moves by more than its width.
-# Values for each band of a frame. Each is pooled in four ways; the texture is of the whole walk.
-_PER_FRAME = {"outline": (16, 16), "gradients": (48,), "patterns": (58, 58, 64), "flow": (32,)}
-_CHANNELS = sum(sum(sizes) for sizes in _PER_FRAME.values())
-_BLOCKS = [(name, size) for name, sizes in _PER_FRAME.items() for size in sizes] * 4
-_BLOCKS.append(("texture", 116))
-DESCRIPTORS = (*_PER_FRAME, "texture")
 # How much of each band, from head to foot, a coat or bag is apt to hide.
 _HIDDEN = (0, 0, 0.4, 0.8, 1, 1, 1, 1, 0.8, 0.6, 0.4, 0.4, 0.4, 0.4, 0, 0)
 
@@ -63,7 +47,7 @@ class Fused(ClassifierMethod):
         torch.Size([2, 16, 1284])
     """
 
-    frame_bytes: ClassVar[int] = 16 * _BANDS * _CHANNELS
+    frame_bytes: ClassVar[int] = FRAME_BYTES
     fit_parts: ClassVar[int] = _GROUPS
     needs_frames: ClassVar[bool] = True
     thread_safe: ClassVar[bool] = True
@@ -89,31 +73,7 @@ class Fused(ClassifierMethod):
         Returns:
             Shape (N, 16, 1284). A walk with no two frames close in time has NaN.
         """
-        packed = _standard_size(batch.masks)
-        total, device = packed.shape[0], packed.device
-        followed, rate = batch.successors(_MAX_INTERVAL_S, growth=_CHANGE_GROWTH)
-        share = rate.where(batch.sparse, 1)  # Of the way to the next frame, in 0.04 s.
-
-        def leg_spread(tile: slice) -> Tensor:
-            return bands.leg_spread(packed[tile].unpack().view(torch.uint8))
-
-        spread = tiled(leg_spread, total, 2 * _HEIGHT * _WIDTH, device)
-        # Pooling sets each channel against the legs' spread, and against its change.
-        ahead = (spread.roll(-1) - spread) * rate
-        references = torch.stack([spread, ahead + ahead.roll(1)], 1)
-        # Only a walk that is too long for a batch makes more than one piece.
-        size = max(batch_bytes(device) // self.frame_bytes, 16)
-        pieces = (slice(start, min(start + size, total)) for start in range(0, total, size))
-        channels = (
-            _channels(packed, piece, followed[piece], rate[piece], share[piece]) for piece in pieces
-        )
-        pooled = bands.pool_over_time(channels, batch.lengths, references)
-        pooled = pooled.unflatten(2, (_BANDS, -1)).transpose(1, 2).flatten(2)
-        energy = F.pad(ops.energy_image(packed, batch.lengths), (1, 1, 1, 1))
-        texture = ops.fuzzy_lbp(energy, threshold=20, regions=f"{2 * _BANDS}x1", uniform=True)
-        features = torch.cat([pooled, root(texture).view(len(batch), _BANDS, -1)], 2)
-        has_motion = segment_sum(followed.long(), batch.lengths) > 0
-        return features.where(has_motion[:, None, None], torch.nan)
+        return band_features(batch)
 
     def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
         """Learn a metric for each band, and one for each group of four bands.
@@ -196,13 +156,13 @@ class Fused(ClassifierMethod):
     def _values_in_use(self, band: Tensor) -> Tensor:
         """The values of the chosen descriptors."""
         chosen = self.descriptors.split("+")
-        blocks = band.split([size for _, size in _BLOCKS], 1)
-        kept = [block for block, (name, _) in zip(blocks, _BLOCKS, strict=True) if name in chosen]
+        blocks = band.split([size for _, size in BLOCKS], 1)
+        kept = [block for block, (name, _) in zip(blocks, BLOCKS, strict=True) if name in chosen]
         return band if len(kept) == len(blocks) else torch.cat(kept, 1)
 
     def _scale(self, band: Tensor) -> Tensor:
         """Evens out the values halfway within each block, and gives all blocks one variance."""
-        sizes = [size for name, size in _BLOCKS if name in self.descriptors.split("+")]
+        sizes = [size for name, size in BLOCKS if name in self.descriptors.split("+")]
         scales = []
         for spread in band.std(0).split(sizes):
             scale = (spread + 0.2 * spread.mean() + 1e-12).rsqrt()
@@ -222,48 +182,3 @@ def _read_band(table: FeatureTable, number: int, device: torch.device) -> Tensor
 def _standardise(band: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     band = (band - mean).mul_(scale)
     return band.div_(band.norm(dim=1, keepdim=True).clamp_(min=1e-12))
-
-
-def _channels(
-    packed: ops.PackedMasks, piece: slice, followed: Tensor, rate: Tensor, share: Tensor
-) -> Tensor:
-    """Every descriptor of each frame in ``piece``, band after band.
-
-    ``followed``, ``rate`` and ``share`` are those of these frames; see ``Fused.extract``.
-    """
-    count, device = len(followed), packed.device
-    rows = torch.arange(piece.start, piece.stop + 1, device=device).clamp(max=packed.shape[0] - 1)
-    masks = packed[rows].unpack().contiguous().view(torch.uint8)  # With the frame that follows.
-    later = torch.arange(count, device=device) + followed
-
-    def patterns(tile: slice) -> Tensor:
-        following = morph(masks[tile], masks.index_select(0, later[tile]), share[tile])
-        return bands.band_patterns(masks[tile], following, _BANDS)
-
-    def edges(tile: slice) -> Tensor:
-        images = binomial_sums(masks[tile.start : tile.stop + 1]).float().mul_(1 / 16)
-        dx_dy = gradients(images[:-1])
-        change = images.diff(dim=0).mul_(rate[tile, None, None])
-        parts = bands.band_gradients(dx_dy, _BANDS), bands.band_flow(dx_dy, change, _BANDS)
-        return torch.cat(parts, 2)
-
-    pixels, sizes = _HEIGHT * _WIDTH, _PER_FRAME["gradients"] + _PER_FRAME["flow"]
-    shape, flow = tiled(edges, count, 32 * pixels, device).split(sizes, 2)
-    counts = tiled(patterns, count, 20 * pixels, device)
-    return torch.cat([bands.band_outlines(masks[:-1], _BANDS), shape, counts, flow], 2).flatten(1)
-
-
-def _standard_size(packed: ops.PackedMasks) -> ops.PackedMasks:
-    """Frames of another size are resampled about their centre column, keeping proportions."""
-    total, height, width = packed.shape
-    if (height, width) == (_HEIGHT, _WIDTH):
-        return packed
-
-    def resample(tile: slice) -> Tensor:
-        masks = packed[tile].unpack().contiguous()
-        one = masks.new_ones(len(masks), dtype=torch.float32)
-        zero, centre = torch.zeros_like(one), (width // 2 + 0.5) * one
-        body = ops.Geometry(zero, height * one, zero, width * one, centre, one)  # The whole frame.
-        return ops.pack_masks(ops.align(masks, body, size=(_HEIGHT, _WIDTH))).bits
-
-    return ops.PackedMasks(tiled(resample, total, 4 * height * width, packed.device), _WIDTH)
