@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.backends import mkldnn
 
 from gaittorch.runtime.devices import full_precision
-from gaittorch.runtime.host import row_products
 
 _MIN_MULTIPLICATIONS = 1 << 26
 _MIN_VALUES = 1 << 20  # Of a large matrix that a few rows are multiplied with.
@@ -20,9 +19,7 @@ def inner_products(first: Tensor, second: Tensor) -> Tensor:
     if len(first) >= _FEW_ROWS:
         if first.numel() * len(second) >= _MIN_MULTIPLICATIONS:
             return _by_convolution(first, second)
-    elif len(first) and second.numel() >= _MIN_VALUES and second.is_contiguous():
-        if len(first) == 1:
-            return row_products(second, first[0])[None]
+    elif len(first) > 1 and second.numel() >= _MIN_VALUES and second.is_contiguous():
         return _by_convolution(second, first).T.contiguous()
     return first @ second.T
 
