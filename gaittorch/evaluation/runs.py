@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from gaittorch.data import Data, load
+from gaittorch.data import Data, Store, Walk, load
 from gaittorch.data.names import natural_key
 from gaittorch.data.outputs import check_outputs
 from gaittorch.evaluation.comparison import Comparison
@@ -97,7 +99,10 @@ def evaluate(
             store = load(data, like=trained.preparation if trained else None, **options)
             splits = Splits(rules, store.walks, seed, trains=needs_fit)
             needed = store.take(splits.needed)
-        notes = check_overlap(trained, splits, store.walks, different_people) if trained else []
+        notes = []
+        if trained:
+            every_view = partial(_walks_of_every_view, data, store, options)
+            notes = check_overlap(trained, splits, different_people, every_view)
         with clock.stage("extract"):
             if embeddings is None:
                 features = extract_store(needed, chosen, device, cache=options["cache"])
@@ -133,6 +138,13 @@ def evaluate(
         versions=versions(),
         seconds=clock.seconds,
     )
+
+
+def _walks_of_every_view(data: Data, store: Store, options: DataOptions) -> list[Walk]:
+    """Raw data is selected before it is packed, so its other views have yet to be read."""
+    if options["views"] is not None:
+        store = load(data, like=store.preparation, **(options | DataOptions(views=None)))
+    return replace(store, chosen=None).walks
 
 
 def _people_of_folds(splits: Splits, model: Model | None) -> list[dict[str, list[str]]]:

@@ -223,14 +223,20 @@ class Splits:
 def training_walks(protocol: Protocol, walks: list[Walk]) -> Indices:
     """What a model for this protocol may train on: its training people, or else its gallery."""
     if protocol.train_subjects:
-        chosen = _named(np.array([walk.subject for walk in walks]), protocol.train_subjects)
+        subjects = np.array([walk.subject for walk in walks])
+        chosen = np.flatnonzero(_named(subjects, protocol.train_subjects))
     elif protocol.division == "walks" and protocol.folds == 1 and not protocol.across:
-        chosen = _matching([walk.walk for walk in walks], protocol.gallery)
+        chosen = gallery_walks(protocol, walks)
     else:
         raise DataError(f"{protocol.name} has no one training set. Choose people with --subjects.")
-    if not chosen.any():
+    if not chosen.size:
         raise DataError(f"the data has none of the walks that {protocol.name} trains on.")
-    return np.flatnonzero(chosen)
+    return chosen
+
+
+def gallery_walks(protocol: Protocol, walks: list[Walk]) -> Indices:
+    """Those that match the protocol's patterns for the gallery."""
+    return np.flatnonzero(_matching([walk.walk for walk in walks], protocol.gallery))
 
 
 def _named(subjects: NDArray[np.str_], names: str) -> NDArray[np.bool]:

@@ -1,6 +1,7 @@
 """Leaks that would raise a figure, and walks and embeddings that must not be misjudged."""
 
 import csv
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -26,10 +27,32 @@ def test_a_model_that_shares_names_is_refused_unless_they_are_different_people(s
     assert gaittorch.evaluate(store, model=model, views="090", different_people=True).rank1
 
 
-def test_a_model_of_the_protocols_own_gallery_is_scored_with_a_note(store):
-    model = gaittorch.train(store, "gei-lda", SAME_VIEW)
-    result = gaittorch.evaluate(store, protocol=SAME_VIEW, model=model, views="090")
-    assert "trained on the gallery walks" in result.notes[0]
+def test_a_model_of_the_protocols_own_gallery_is_scored_with_a_note(store, walkers):
+    model = gaittorch.train(store, "gei-lda", SAME_VIEW, subjects="1-3")
+    for data in store, walkers:
+        options = {"views": "090", "subjects": "1-2", "workers": 1}
+        result = gaittorch.evaluate(data, protocol=SAME_VIEW, model=model, **options)
+        assert "trained on the gallery walks" in result.notes[0]
+
+
+@pytest.mark.parametrize("leak", ["another camera", "cut short", "cut short and renamed"])
+def test_a_model_of_the_gallery_and_of_the_probes_in_any_form_is_refused(leak, walkers, tmp_path):
+    rows = ["path,subject"]
+    for walk in gaittorch.load(walkers, subjects="1-2", views="090", workers=1).walks:
+        path = walkers / walk.path
+        if walk.condition == "cl" and leak == "another camera":
+            path = path.parents[1] / "072/072.pkl"
+        elif walk.condition == "cl":
+            frames, path = pickle.loads(path.read_bytes()), tmp_path / f"{len(rows)}.npy"
+            np.save(path, frames[1:])
+        elif walk.walk not in ("nm-01", "nm-02", "nm-03", "nm-04"):
+            continue
+        rows.append(f"{path},{'x' if 'renamed' in leak else ''}{walk.subject}")
+    (tmp_path / "walks.csv").write_text("\n".join(rows))
+    model = gaittorch.train(tmp_path / "walks.csv", "gei-lda", workers=1)
+    options = {"views": "090", "subjects": "1-2", "workers": 1}
+    with pytest.raises(GaitError, match="may know the probes"):
+        gaittorch.evaluate(walkers, protocol=SAME_VIEW, model=model, **options)
 
 
 def test_leave_one_out_leaves_out_every_pass_of_a_recording():
