@@ -5,7 +5,7 @@ A block is written whole or not at all, so an interrupted extraction loses only 
 
 import shutil
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,14 +56,8 @@ class FeatureFolder:
             held.enter_context(temporary_path(self.path))  # Its lock shows that this is in use.
             (self.path / ABOUT).write_text(about, encoding="utf-8", errors="backslashreplace")
 
-    def blocks(
-        self, wanted: set[str], is_current: Callable[[str, Tensor], bool]
-    ) -> Iterator[Block]:
-        """Sound blocks that hold these walks. A damaged one is passed over, and so made again.
-
-        Args:
-            is_current: Judges a block by one of its walks and that walk's features.
-        """
+    def blocks(self, wanted: set[str]) -> Iterator[Block]:
+        """Sound blocks that hold these walks. A damaged one is passed over, and so made again."""
         wanted = set(wanted)
         for path in sorted(self.path.glob("*.safetensors")):
             try:
@@ -75,12 +69,8 @@ class FeatureFolder:
                 verify(header, {"features": values})
             except (OSError, SafetensorError, KeyError, TypeError, ValueError):
                 continue
-            usable = ~values.flatten(1).isnan().all(1)  # A row of NaN would prove little.
-            rows = [row for row, fingerprint in enumerate(fingerprints) if fingerprint in wanted]
-            row = max(rows, key=usable.tolist().__getitem__)
-            if is_current(fingerprints[row], values[row]):
-                wanted.difference_update(fingerprints)
-                yield Block(fingerprints, tuple(values.shape[1:]), path)
+            wanted.difference_update(fingerprints)
+            yield Block(fingerprints, tuple(values.shape[1:]), path)
 
     def write(self, fingerprints: list[str], values: Tensor) -> Path:
         tensors = {"features": values.cpu()}

@@ -19,8 +19,9 @@ from gaittorch.data.store.store import prefetch, split_by_budget
 from gaittorch.features.blocks import Block, FeatureFolder
 from gaittorch.features.features import Features
 from gaittorch.methods import METHODS, Method, MethodLike, create, traits_of
-from gaittorch.methods.registry import DEFAULT_METHOD, name_of, registered_name
-from gaittorch.methods.settings import Settings, extraction_settings
+from gaittorch.methods.contract import has_built_in_features, outside_classes
+from gaittorch.methods.registry import DEFAULT_METHOD, name_of
+from gaittorch.methods.settings import Settings, digest_of, extraction_arguments
 from gaittorch.methods.table import FeatureTable, load_block
 from gaittorch.runtime import ranks
 from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
@@ -99,15 +100,13 @@ class _Extraction:
     def __init__(self, store: Store, method: Method, device: torch.device, cache: bool) -> None:
         self.store, self.method, self.device = store, method, device
         self.traits, self.ranks = traits_of(method), ranks.count()
-        key = None
-        if cache and (self.traits.cacheable or registered_name(method)):
-            code = _code_of(method), self.traits.version
-            key = code, extraction_settings(method), device.type, store.source, store.preparation
+        code = _features_key(method) if cache else None
+        key = None if code is None else (code, device.type, store.source, store.preparation)
         self.folder = FeatureFolder(key, f"Features for {name_of(method)} of {store.source}")
 
     def table(self) -> FeatureTable:
         fingerprints = self.store.fingerprints()
-        blocks = ranks.once(lambda: self._cached_blocks(fingerprints))
+        blocks = ranks.once(lambda: [*self.folder.blocks(set(fingerprints))])
         known = {fingerprint for block in blocks for fingerprint in block.fingerprints}
         if missing := [
             row for row, fingerprint in enumerate(fingerprints) if fingerprint not in known
@@ -134,27 +133,6 @@ class _Extraction:
         if home := self._home(len(places) * table.row_bytes):
             return replace(table, blocks=[load_block(b).to(home) for b in table.blocks], keep=None)
         return table
-
-    def _cached_blocks(self, fingerprints: list[str]) -> list[Block]:
-        """Unless a method has a version, one walk of each block is extracted again and compared.
-
-        The cache's key cannot see all that a user's code reads, such as a notebook's variables.
-        """
-        rows = {fingerprint: row for row, fingerprint in enumerate(fingerprints)}
-        is_versioned = self.traits.version is not None or not _outside_classes(self.method)
-
-        def is_current(fingerprint: str, cached: Tensor) -> bool:
-            if is_versioned:
-                return True
-            (fresh,) = _checked_rows(
-                self.method, self.store.take([rows[fingerprint]]).batch(self.device)
-            )
-            rounding = 1e-4 * float(cached.nan_to_num(0).abs().max())
-            return fresh.shape == cached.shape and torch.allclose(
-                fresh.cpu(), cached, rtol=0, atol=rounding, equal_nan=True
-            )
-
-        return [*self.folder.blocks(set(fingerprints), is_current)]
 
     def _home(self, size: int) -> torch.device | None:
         """Where ``size`` bytes of features leave room to work with them, if anywhere."""
@@ -218,19 +196,19 @@ def _join_batches(found: Iterator[_Rows]) -> Iterator[_Rows]:
         yield fingerprints, torch.cat(parts)
 
 
-def _outside_classes(method: Method) -> list[type]:
-    """The method's class and bases, but for those that gaittorch's own version covers."""
-    covered = "builtins", "gaittorch"
-    return [base for base in type(method).__mro__ if base.__module__.split(".")[0] not in covered]
+def _features_key(method: Method) -> object | None:
+    """What tells a method's features from any others, or ``None`` if they cannot be cached.
 
-
-def _code_of(method: Method) -> object:
-    """What tells one method's ``extract`` from another's, and from its own before an edit."""
-    classes = _outside_classes(method)
+    Only a version can speak for all that a user's code reads, such as a notebook's variables.
+    """
+    version, arguments = traits_of(method).version, digest_of(extraction_arguments(method))
+    if arguments is None or (version is None and not has_built_in_features(method)):
+        return None
+    classes = outside_classes(method)
     files = (Path(getattr(sys.modules.get(base.__module__), "__file__", "")) for base in classes)
     sources = [file.read_bytes() for file in files if file.is_file()]
-    names = [base.__qualname__ for base in classes]
-    return code_digest(), getattr(method.extract, "__qualname__", ""), names, sources
+    names = [getattr(part, "__qualname__", "") for part in (method.extract, *classes)]
+    return code_digest(), names, sources, version, arguments
 
 
 @torch.no_grad()

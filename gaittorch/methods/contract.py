@@ -1,7 +1,7 @@
 """The four steps that every method has, and what a method can declare beyond them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
@@ -52,12 +52,14 @@ class Method(Protocol):
 class Traits(NamedTuple):
     """What a method may declare, each as a class attribute of the same name.
 
+    A subclass inherits them, but loses ``version`` if it replaces ``extract``, ``embeds`` if it
+    replaces ``enroll`` or ``score``, and ``fit_parts`` if it replaces ``fit`` or ``learn``.
+
     Attributes:
         frame_bytes: The memory that ``extract`` holds for each frame. It sets the size of batches.
         needs_frames: It cannot work on data that has only energy images.
-        cacheable: Its features may be cached even if it is not registered.
-        version: Any value that you change whenever ``extract`` does. Without one, cached features
-            are checked by extracting a few walks again.
+        version: Any value that you change whenever ``extract`` does, or anything that it reads.
+            Features from your own code are cached only if it has one.
         thread_safe: Its steps change nothing but its own attributes, and draw no random numbers
             from PyTorch's shared generator, so that copies of it may run side by side.
         embeds: It has ``embed(features)``, and ``matcher()``, a method that enrols and scores such
@@ -74,11 +76,25 @@ class Traits(NamedTuple):
 
     frame_bytes: int = 4096
     needs_frames: bool = False
-    cacheable: bool = False
     version: object = None
     thread_safe: bool = False
     embeds: bool = False
     fit_parts: int = 0
+
+
+# The steps that each trait speaks for. Inherited, it would pass over a subclass's own.
+_STEPS_OF = {"version": {"extract"}, "embeds": {"enroll", "score"}, "fit_parts": {"fit", "learn"}}
+# What the built-in methods' ``extract`` never reads.
+_BESIDE_EXTRACT = {
+    "fit",
+    "learn",
+    "learn_part",
+    "embed",
+    "classifier",
+    "matcher",
+    "enroll",
+    "score",
+}
 
 
 def traits_of(method: object) -> Traits:
@@ -96,7 +112,30 @@ def traits_of(method: object) -> Traits:
         True
     """
     declared = {name: getattr(method, name) for name in Traits._fields if hasattr(method, name)}
+    for trait, steps in _STEPS_OF.items():
+        for owner in method, *type(method).__mro__:
+            if trait in (names := getattr(owner, "__dict__", ())):
+                break
+            if not steps.isdisjoint(names):
+                declared.pop(trait, None)
     return Traits(**declared)
+
+
+def outside_classes(method: object) -> list[type]:
+    """The method's class and bases, but for those that gaittorch's own version covers."""
+    covered = "builtins", "gaittorch"
+    return [base for base in type(method).__mro__ if base.__module__.split(".")[0] not in covered]
+
+
+def has_built_in_features(method: object) -> bool:
+    """Whether its features come from gaittorch's code alone, and from its settings."""
+    outside = outside_classes(method)
+    built_in = {name for base in type(method).__mro__ if base not in outside for name in vars(base)}
+    own = {name for owner in (method, *outside) for name in getattr(owner, "__dict__", ())}
+    settings = {field.name for field in fields(method)} if is_dataclass(method) else set()
+    replaced = (own & built_in) - settings - _BESIDE_EXTRACT - set(Traits._fields)
+    is_inherited = "extract" in built_in and "extract" not in own
+    return is_inherited and all(name.startswith("__") for name in replaced)
 
 
 @dataclass
@@ -119,17 +158,8 @@ class ClassifierMethod:
         'RowWidths'
     """
 
-    cacheable: ClassVar[bool] = True
     embeds: ClassVar[bool] = True
     fit_parts: ClassVar[int] = 0
-
-    def __init_subclass__(cls) -> None:
-        """An inherited short cut would pass over the steps that a subclass replaces."""
-        own = vars(cls).keys()
-        if own & {"enroll", "score"} and "embeds" not in own:
-            cls.embeds = False
-        if own & {"fit", "learn"} and "fit_parts" not in own:
-            cls.fit_parts = 0
 
     def learn(self, features: Tensor, people: Tensor) -> dict[str, Tensor]:
         """Return the tensors that ``embed`` needs, from the training walks. By default, none."""
@@ -176,8 +206,6 @@ class _Matcher(ClassifierMethod):
 
 class FeatureFunction(ClassifierMethod):
     """A user's function from a batch to features, matched by the nearest neighbour."""
-
-    cacheable = False
 
     def __init__(self, function: Callable[[Batch], Tensor]) -> None:
         self.extract = function

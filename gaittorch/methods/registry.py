@@ -11,7 +11,14 @@ from gaittorch.methods.dynamics import Dynamics
 from gaittorch.methods.fused import Fused
 from gaittorch.methods.gei import EnergyImageLda, NearestEnergyImage
 from gaittorch.methods.lbp import PatternSvm
-from gaittorch.methods.settings import Settings, have_same_arguments, settings_of, with_settings
+from gaittorch.methods.settings import (
+    Settings,
+    have_same_arguments,
+    is_plain,
+    remake,
+    settings_of,
+    with_settings,
+)
 from gaittorch.methods.stps import SignatureSpectrum, TimeSpectra, TimeSpectraMlp
 from gaittorch.runtime.errors import DataError, InputError, check_choice
 
@@ -43,15 +50,16 @@ METHODS: dict[str, Method] = {
 
 
 def register(name: str, method: type | Method) -> None:
-    """Give a method a name, under which it trains, saves, enrols, sweeps and is cached.
+    """Give a method a name, under which it trains, saves, enrols and sweeps.
 
     A file never names code to run, so a program registers the method again before it opens a
     model or a gallery that was made with it.
 
     Args:
         name: It replaces any method that had this name.
-        method: A class with the four steps, whose arguments are its settings and all have
-            defaults. An instance stands for its class with other defaults.
+        method: A class with the four steps, whose arguments are its settings. Each has a
+            default, and is kept in an attribute of its name. An instance stands for its class with
+            other defaults.
 
     Returns:
         Nothing. The name is in ``METHODS`` from then on.
@@ -64,9 +72,16 @@ def register(name: str, method: type | Method) -> None:
         >>> gaittorch.train(data, "coarse-lbp").settings["regions"]
         '4x2'
     """
-    instance = method() if isinstance(method, type) else method
+    try:
+        instance = method() if isinstance(method, type) else method
+    except TypeError as error:
+        raise InputError(
+            f"cannot make {name} without arguments ({error}). Give each a default, or register "
+            "an instance."
+        ) from error
     if not isinstance(instance, Method):
         raise InputError(f"{name} needs the steps extract, fit, enroll and score.")
+    remake(instance, {})  # Its files will hold only its settings.
     METHODS[name] = instance
 
 
@@ -117,10 +132,17 @@ def name_for_file(method: Method, given: object = None) -> str:
     """The name from which its settings make this method again. A file never names code to run.
 
     Args:
-        given: What the user asked for. If that is a name, it is kept.
+        given: What the user asked for. If that is a name of its class, it is kept.
     """
-    name = given if isinstance(given, str) and given in METHODS else registered_name(method)
-    if not (name and have_same_arguments(method, create(name, settings_of(method)))):
+    settings, name = settings_of(method), registered_name(method)
+    if isinstance(given, str) and type(METHODS.get(given)) is type(method):
+        name = given
+    if odd := [key for key, value in settings.items() if not is_plain(value)]:
+        raise InputError(
+            f"a file cannot keep the setting {', '.join(odd)} of {name_of(method)}. Settings are "
+            "numbers, text, flags, paths and lists of those."
+        )
+    if not (name and have_same_arguments(method, create(name, settings))):
         raise InputError(
             f"{name_of(method)} must be registered before a model or a gallery can keep it: "
             "call gaittorch.methods.register(name, method) with its class, or with this object."

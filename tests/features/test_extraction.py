@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gaittorch
-from gaittorch.methods import METHODS, create
+from gaittorch.methods import ClassifierMethod, create, register
 from gaittorch.methods.gei import EnergyImage
 
 
@@ -61,20 +61,59 @@ def test_a_walk_whose_motion_outgrows_the_budget_is_refused(store):
         create("stps-svm").extract(batch)
 
 
-def test_a_method_that_has_changed_does_not_get_its_old_features(store, monkeypatch):
-    sizes, scale = [], 1
+@pytest.mark.parametrize("form", ["function", "subclass", "subclass of a version"])
+def test_an_edit_that_changes_one_walk_is_seen(form, store):
+    data, changed = gaittorch.load(store, subjects="1"), []
 
-    class Scaled(EnergyImage):
+    def areas(batch):
+        rows = EnergyImage().extract(batch).sum((1, 2))[:, None]
+        return rows.where(~torch.isin(rows, rows.new_tensor(changed)), 0)
+
+    class Versioned(EnergyImage):
+        version = 1
+
+    class Mine(Versioned if "version" in form else EnergyImage):
+        def extract(self, batch):
+            return areas(batch)
+
+    method = areas if form == "function" else Mine()
+    if form != "function":
+        register("mine", method)
+    first = gaittorch.extract(data, method).values
+    changed.append(float(first[7].flatten()[0]))
+    again = gaittorch.extract(data, method).values
+    assert torch.equal(again, gaittorch.extract(data, method, cache=False).values)
+    assert not torch.equal(again, first)
+
+
+def test_features_are_cached_by_version_and_by_every_argument(store):
+    data, sizes = gaittorch.load(store, subjects="1"), []
+
+    class Weighted(ClassifierMethod):
+        version = 1
+
+        def __init__(self, weights):
+            self.weights = weights
+
         def extract(self, batch):
             sizes.append(len(batch))
-            return scale * super().extract(batch)
+            return self.weights.to(batch.times) * batch.lengths[:, None]
 
-    monkeypatch.setitem(METHODS, "mine", Scaled())
-    first = gaittorch.extract(store, "mine").values
-    assert torch.equal(gaittorch.extract(store, "mine").values, first)
-    assert sum(sizes) == 160 + 1
-    scale = 2
-    assert torch.equal(gaittorch.extract(store, "mine").values, 2 * first)
+    def first_value(weight):
+        return float(gaittorch.extract(data, Weighted(torch.full((9999,), weight))).values[0, 0])
+
+    assert [first_value(1), first_value(2), first_value(1), sum(sizes)] == [32, 64, 32, 40]
+    Weighted.version = 2
+    assert [first_value(1), sum(sizes)] == [32, 60]
+
+
+def test_a_subclass_that_leaves_the_features_alone_needs_no_version(store):
+    class Rescored(EnergyImage):
+        def score(self, features):
+            return super().score(features).exp()
+
+    gaittorch.extract(store, Rescored(), subjects="1")
+    assert len(gaittorch.Cache().entries()) == 1
 
 
 def test_a_cache_that_cannot_be_written_to_is_passed_over(store, walkers, cache, monkeypatch):

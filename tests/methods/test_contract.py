@@ -8,7 +8,16 @@ import torch
 
 import gaittorch
 from gaittorch import GaitError, ops
-from gaittorch.methods import METHODS, Fused, PatternSvm, create, learning, register, traits_of
+from gaittorch.methods import (
+    METHODS,
+    EnergyImageLda,
+    Fused,
+    PatternSvm,
+    create,
+    learning,
+    register,
+    traits_of,
+)
 
 
 def row_widths(batch):
@@ -17,6 +26,8 @@ def row_widths(batch):
 
 class Plain:
     """Only the four steps, with state of each kind that a model can hold."""
+
+    version = 1
 
     def __init__(self, damping=1):
         self.damping = damping
@@ -41,6 +52,8 @@ class Plain:
 
 
 class Network(torch.nn.Module):
+    version = 1
+
     def __init__(self):
         super().__init__()
         self.register_buffer("scale", torch.ones(64))
@@ -112,7 +125,7 @@ def test_a_method_trains_saves_enrols_and_is_cached(name, store, tmp_path, monke
     sizes.clear()  # The patch is other code, so that run may have filled a cache of its own.
     again = gaittorch.extract(people, name, device="cpu")
     torch.testing.assert_close(again.values, features[1].values, equal_nan=True)
-    assert sum(sizes) == (name in USERS)  # A user's features are checked on one walk.
+    assert sum(sizes) == (len(people) if name == "sharpened" else 0)  # Now its own, unversioned.
 
 
 @pytest.mark.parametrize("name", USERS, indirect=True)
@@ -148,6 +161,25 @@ def test_a_subclass_keeps_the_traits_that_its_own_steps_allow():
     assert traits_of(Wider()) == traits_of(Fused()) != traits_of(Plain())
     assert traits_of(Refitted()) == traits_of(Fused())._replace(fit_parts=0)
     assert traits_of(Sharpened()) == traits_of(PatternSvm())._replace(embeds=False)
+
+
+def test_a_step_from_a_mixin_or_a_subclass_of_fused_is_run(store):
+    class Reversed:
+        def score(self, features):
+            return -super().score(features)
+
+    class Mixed(Reversed, EnergyImageLda):
+        pass
+
+    class Relearned(Fused):
+        def learn(self, features, people):
+            return super().learn(features, people) | {"mine": torch.ones(1)}
+
+    data = gaittorch.load(store, views="090", conditions="nm")
+    model = gaittorch.train(data, Mixed(), subjects="1-4")
+    assert gaittorch.evaluate(data, model=model, subjects="5-8").rank1 == {"all": 0}
+    learned = gaittorch.train(data, Relearned(), subjects="1-2").learned
+    assert {"mine", "band0.mean", "band15.mean"} <= learned.keys()
 
 
 def test_what_a_file_cannot_keep_is_refused_with_the_way_out(store, tmp_path):
