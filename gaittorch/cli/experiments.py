@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Unpack
@@ -27,7 +27,7 @@ def extract(
     **options: Unpack[DataOptions],
 ) -> None:
     """Write the features of every walk."""
-    check_outputs(output, inputs=[data, config, options["background"]])
+    check_outputs({"features": output}, inputs=[data, config, options["background"]])
     settings = a.read_settings(config, set_)
     features = gaittorch.extract(data, method, settings=settings, device=device, **options)
     finish(features, (output, features.save))
@@ -56,9 +56,8 @@ def evaluate(
 ) -> None:
     """Score methods, models or embeddings under a protocol."""
     names, models, files = a.split_commas(method), model or [], embeddings or []
-    publish = _publisher(json, report, export, figures)
-    inputs = data, config, protocol, options["background"], *models, *files
-    check_outputs(json, scores, report, inputs=inputs)
+    inputs = [config, protocol, options["background"], *models, *files]
+    publish = _publisher(data, inputs, json, report, export, figures, scores)
     run: dict[str, Any] = {"settings": a.read_settings(config, set_), **options}
     run |= {"different_people": different_people, "device": device, "seed": seed}
     if len(names) + len(models) + len(files) < 2:
@@ -88,8 +87,8 @@ def sweep(
     **options: Unpack[DataOptions],
 ) -> None:
     """Score every combination of some settings."""
-    publish = _publisher(json, report, export, figures)
-    check_outputs(json, report, inputs=[data, config, protocol, options["background"]])
+    inputs = [config, protocol, options["background"]]
+    publish = _publisher(data, inputs, json, report, export, figures)
     if not set_:
         raise InputError("sweep needs values to try, such as --set threshold=5,15,25.")
     grid = {key: values.split(",") for key, values in a.assignments(set_).items()}
@@ -98,16 +97,25 @@ def sweep(
 
 
 def _publisher(
-    json: Path | None, report: Path | None, export: Path | None, figures: str
+    data: Path,
+    inputs: Sequence[object],
+    json: Path | None,
+    report: Path | None,
+    export: Path | None,
+    figures: str,
+    scores: Path | None = None,
 ) -> Callable[[Any], None]:
     """Check where results are to go, before the work, and return what sends them there."""
-    from gaittorch.reports.export import check_export
-    from gaittorch.reports.page import check_page
+    from gaittorch.reports.export import export_path
+    from gaittorch.reports.page import page_path
 
     if report:
-        check_page(report)
+        page_path(report)
+    files = check_outputs(
+        {"JSON": json, "scores": scores, "report": report}, inputs=[data, *inputs]
+    )
     if export:
-        check_export(export, figures)
+        export_path(export, figures, [data], files)
     elif figures != "pdf":
         raise InputError("--figures is the format for --export FOLDER. Give that too.")
     line = shlex.join(["gaittorch", *sys.argv[1:]])

@@ -44,7 +44,7 @@ def bench(
     **options: Unpack[SourceOptions],
 ) -> None:
     """Measure the throughput and memory of each stage and each method."""
-    check_outputs(json, inputs=[data])
+    check_outputs({"JSON": json}, inputs=[data])
     if not all(count.isdecimal() for count in a.split_commas(batch)):
         raise InputError(f"--batch takes whole numbers, such as 1,64, not {','.join(batch or ())}.")
     timings = gaittorch.bench(

@@ -28,7 +28,7 @@ def train(
     **options: Unpack[DataOptions],
 ) -> None:
     """Fit a method, to use on other people."""
-    check_outputs(output, inputs=[data, config, protocol, options["background"]])
+    check_outputs({"model": output}, inputs=[data, config, protocol, options["background"]])
     settings = a.read_settings(config, set_)
     model = gaittorch.train(
         data, method, protocol, settings=settings, device=device, seed=seed, **options
@@ -77,7 +77,7 @@ def identify(
     **options: Unpack[SourceOptions],
 ) -> None:
     """Say who is walking, or that they are unknown."""
-    check_outputs(json, inputs=[*clips, options["background"]])
+    check_outputs({"JSON": json}, inputs=[*clips, options["background"]])
     answer = gaittorch.identify(
         gallery, clips, false_accept=false_accept, top=top, device=device, **options
     )

@@ -1,11 +1,11 @@
 """The program that the commands join, and how they print. Nothing heavy is imported here."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option, Typer
 from typer.core import TyperCommand
@@ -14,6 +14,9 @@ import gaittorch
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.options import declared_options, signature_with
 from gaittorch.runtime.text import visible
+
+if TYPE_CHECKING:
+    from gaittorch.data.outputs import Kind
 
 app = Typer(
     add_completion=False,
@@ -71,11 +74,17 @@ def show(text: object, *, error: bool = False) -> None:
     print(plain.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 
 
-def check_outputs(*outputs: Path | None, inputs: Iterable[object]) -> None:
-    """Imported late, as it needs PyTorch."""
-    from gaittorch.data import outputs as rule
+def check_outputs(outputs: Mapping["Kind", Path | None], *, inputs: Sequence[object]) -> list[Path]:
+    """Refuse, before the work starts, files that should not be written. Returns the paths."""
+    from gaittorch.data.outputs import output_path  # It needs PyTorch.
 
-    rule.check_outputs(*outputs, inputs=inputs)
+    paths: list[Path] = []
+    for kind, file in outputs.items():
+        if file:
+            if (path := output_path(file, kind, inputs=inputs).resolve()) in paths:
+                raise InputError(f"cannot write {file}: it is given for two outputs.")
+            paths.append(path)
+    return paths
 
 
 def finish(outcome: object, *outputs: tuple[Path | None, Callable[[Path], object]]) -> None:

@@ -1,9 +1,14 @@
-"""The one rule for every output file: it never takes the place of something that is read."""
+"""The one rule for every output: it replaces only its own kind, and never changes the data."""
 
+import json
 import os
+import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
+
+from safetensors import SafetensorError, safe_open
 
 from gaittorch.data.discovery.layouts import discover
 from gaittorch.data.readers.filenames import is_archive, is_image, is_note, is_pickle, is_video
@@ -12,27 +17,39 @@ from gaittorch.data.store.protection import SHARD_NAME
 from gaittorch.runtime.errors import GaitError, InputError
 from gaittorch.runtime.files import STORE_INDEX, PathLike
 
+Kind = Literal["model", "features", "scores", "JSON", "report", "preview"]
+
+PREVIEW_MARK = "gaittorch preview"
+"""In a preview's metadata, where it tells the picture from a frame or a user's own figure."""
+
 _GALLERY_FILES = ("people.safetensors", "model.safetensors")
+_ARRAYS = {"features": {"features.npy", "synthetic.npy"}, "scores": {"scores.npy", "people.npy"}}
+_MAX_PREVIEW_BYTES = 32 << 20
 
 
-def check_outputs(*outputs: PathLike | None, inputs: Iterable[object] = ()) -> None:
-    """Refuse, before the work starts, files that could not or should not be written.
+def output_path(file: PathLike, kind: Kind | None, *, inputs: Iterable[object] = ()) -> Path:
+    """The path to write to. Raises if that could not or should not be done.
 
     Args:
         inputs: What the run reads: its data, and any other files. Anything but a path is ignored.
     """
+    path = Path(file).expanduser()
+    if reason := _why_not(path, kind, _paths_among(inputs)):
+        raise InputError(f"cannot write {file}: {reason}.")
+    return path
+
+
+def check_outputs(file: PathLike) -> None:
+    """Refuse a file that an output of any kind must not replace."""
+    output_path(file, None)
+
+
+def _paths_among(inputs: Iterable[object]) -> list[Path]:
     paths = (source for source in inputs if source and isinstance(source, str | os.PathLike))
-    sources = [Path(path).expanduser() for path in paths]
-    targets: set[Path] = set()
-    for output in (Path(output) for output in outputs if output):
-        target = output.resolve()
-        reason = "it is given for two outputs" if target in targets else _why_not(output, sources)
-        if reason:
-            raise InputError(f"cannot write {output}: {reason}.")
-        targets.add(target)
+    return [Path(path).expanduser() for path in paths]
 
 
-def _why_not(output: Path, sources: list[Path]) -> str | None:
+def _why_not(output: Path, kind: Kind | None, sources: list[Path]) -> str | None:
     """The reason not to write ``output``, if there is one."""
     if output.is_dir():
         return "it is a folder"
@@ -48,10 +65,10 @@ def _why_not(output: Path, sources: list[Path]) -> str | None:
         return "it is part of a gallery"
     if target.exists() and _is_only_ever_read(name):
         return "it holds data or settings"
-    # Pictures and arrays are both read and written, so only the data's listing can tell.
-    could_be_data = is_image(name) or (target.exists() and target.suffix.lower() == ".npz")
-    if could_be_data and any(_is_in_data(target, source) for source in sources):
+    if is_image(name) and would_hold_frames(folder, sources):
         return "it would change the data"
+    if kind and target.exists() and not _can_replace(target, kind):
+        return f"it is not an earlier {kind} file. Delete it, or choose another name"
     return None
 
 
@@ -60,14 +77,43 @@ def _is_only_ever_read(name: str) -> bool:
     return is_settings or is_pickle(name) or is_video(name) or is_archive(name) or is_note(name)
 
 
-def _is_in_data(target: Path, data: Path) -> bool:
-    """Whether it is a walk's file, its background, or an image in a walk's folder of frames."""
-    if is_store(data):
+def _can_replace(file: Path, kind: Kind) -> bool:
+    """Whether it is empty or, going by its contents, of this kind."""
+    if not file.is_file():
         return False
-    with suppress(GaitError):  # It is no data, or loading it will say what is wrong.
-        listing = discover(data)
-        paths = {record.cut_from or record.path for record in listing.records}
-        paths |= {record.background for record in listing.records if record.background}
-        touched = {target, target.parent} if is_image(target.name) else {target}
-        return any((listing.root / path).resolve() in touched for path in paths)
+    if not (size := file.stat().st_size):
+        return True
+    try:
+        if kind == "model":
+            with safe_open(file, "pt") as tensors:
+                return (tensors.metadata() or {}).get("format") == "gaittorch-model"
+        if kind in _ARRAYS:
+            with zipfile.ZipFile(file) as archive:
+                return _ARRAYS[kind] <= set(archive.namelist())
+        if kind == "preview":
+            return size < _MAX_PREVIEW_BYTES and PREVIEW_MARK.encode() in file.read_bytes()
+        with file.open("rb") as stream:
+            start = stream.read(64).lstrip().lower()
+        if kind == "report":
+            return start.startswith(b"<!doctype html")
+        return start.startswith((b"{", b"[")) and json.loads(file.read_bytes()) is not None
+    except (SafetensorError, zipfile.BadZipFile, ValueError):
+        return False
+
+
+def would_hold_frames(folder: Path, inputs: Iterable[object]) -> bool:
+    """Whether a picture in ``folder`` could be read as part of the data among ``inputs``."""
+    folder = folder.resolve()
+    for data in _paths_among(inputs):
+        if is_store(data):
+            continue
+        if data.resolve() in folder.parents:  # A picture in the data's own folder is no walk.
+            return True
+        with suppress(GaitError):  # It is no data, or loading it will say what is wrong.
+            listing = discover(data)
+            # A manifest or a link leads elsewhere. Energy images lie side by side in their folder.
+            for path in {record.cut_from or record.path for record in listing.records}:
+                walk = listing.root / path
+                if (walk.parent if is_image(path) and data.is_dir() else walk).resolve() == folder:
+                    return True
     return False

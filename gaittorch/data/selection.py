@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from gaittorch.data.names import is_number
+from gaittorch.data.names import is_number, name_key
 from gaittorch.data.records import Record
 from gaittorch.data.wording import format_ranges
 from gaittorch.runtime.errors import InputError
@@ -13,8 +13,10 @@ _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{0,17}))?)?")
 _SHORT_SPAN = 256
 
 
-def _parts(names: str | Iterable[str | int]) -> list[str]:
-    return [str(part).strip() for part in (names.split(",") if isinstance(names, str) else names)]
+def _parts(names: str | int | Iterable[str | int]) -> list[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        names = str(names).split(",")
+    return [str(part).strip() for part in names]
 
 
 def _span(part: str) -> range:
@@ -30,18 +32,18 @@ def count_names(names: str) -> int:
 
 
 def name_filter(names: Names) -> Callable[[str], bool]:
-    """A test for being among ``names``. Numbers match whatever their leading zeros."""
+    """A test for being among ``names``. Leading zeros, case and spacing make no difference."""
     if names is None:
         return lambda name: True
-    exact = set(_parts(names))
-    spans = [_span(part) for part in exact]
+    keys = {name_key(part) for part in _parts(names)}
+    spans = [_span(part) for part in keys]
     # Short spans are spelled out, so that a list of thousands costs one look-up a name.
     numbers = {number for span in spans if len(span) <= _SHORT_SPAN for number in span}
     long_spans = [span for span in spans if len(span) > _SHORT_SPAN]
 
     def is_wanted(name: str) -> bool:
-        if name in exact or not is_number(name):
-            return name in exact
+        if (is_named := name_key(name) in keys) or not is_number(name):
+            return is_named
         return int(name) in numbers or any(int(name) in span for span in long_spans)
 
     return is_wanted
@@ -56,12 +58,11 @@ def select(
         if names is None:
             continue
         parts = _parts(names)
-        if label == "condition":  # Conditions are lower-cased when they are read.
-            parts = [part.lower() for part in parts]
         present = {getattr(records[index], label) for index in chosen}
         numbers = {int(name) for name in present if is_number(name)}
+        keys = {name_key(name) for name in present}
         for part in parts or [""]:
-            if part not in present and not _overlaps(_span(part), numbers):
+            if name_key(part) not in keys and not _overlaps(_span(part), numbers):
                 known = format_ranges(present) or "none"
                 raise InputError(f"no {label} matches {part!r}. The data has: {known}.")
         wanted = set(filter(name_filter(parts), present))

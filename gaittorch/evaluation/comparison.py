@@ -1,10 +1,12 @@
 """Several results, side by side."""
 
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.data.wording import format_count, summarise_skips
 from gaittorch.evaluation.results import Result
 from gaittorch.reports.charts import Chart, curve_charts
@@ -37,8 +39,8 @@ class Comparison(list[Result]):
 
     def save(self, file: PathLike) -> None:
         """Write every result's record to ``file``, as a JSON list."""
-        check_outputs(file, inputs=[path for result in self for path in result.inputs])
-        write_json(file, [result.to_dict() for result in self])
+        inputs = [path for result in self for path in result.inputs]
+        write_json(output_path(file, "JSON", inputs=inputs), [result.to_dict() for result in self])
 
     def report(self, file: PathLike, *, command: str | None = None) -> None:
         """Write one HTML page, with the best four runs in full. See :meth:`Result.report`."""
@@ -62,7 +64,7 @@ class Comparison(list[Result]):
         groups = {"": Exhibits([self.summary], self._charts(), self.caution, self.notes)}
         for number, result in enumerate(self, 1):
             groups[f"run-{number}-"] = result.exhibits()
-        write_export(groups, folder, figures)
+        write_export(groups, folder, figures, {result.source for result in self})
 
     @property
     def caution(self) -> str:
@@ -71,41 +73,69 @@ class Comparison(list[Result]):
 
     @property
     def notes(self) -> list[str]:
-        """The notes of all the runs, each once."""
-        return [*dict.fromkeys(note for result in self for note in result.notes)]
+        """The notes of all the runs, each once. One that holds only for some names them."""
+        runs_of: dict[str, list[str]] = {}
+        for label, result in zip(self.labels if self else (), self, strict=True):
+            for note in dict.fromkeys(result.notes):
+                runs_of.setdefault(note, []).append(label)
+        return [
+            note if len(labels) == len(self) else f"{', '.join(labels)}: {note}"
+            for note, labels in runs_of.items()
+        ]
 
     @property
     def labels(self) -> list[str]:
-        """Each run's method, with the settings in which runs differ."""
-        varied, labels = self._varied_settings(), []
-        for result in self:
-            settings = [f"{key}={result.settings[key]}" for key in varied if key in result.settings]
-            labels.append(" ".join([result.method, *settings]))
-        return labels
+        """Each run's method or file, with the settings in which runs differ. No two are equal."""
+        return self._with_settings(self._names())
 
     @property
     def summary(self) -> Table:
         """Rank-1, with a row for each run."""
         varied, sets = self._varied_settings(), self[0].sets
         rows: list[list[Cell]] = []
-        for result in self:
+        for name, result in zip(self._names(), self, strict=True):
             settings = [_setting_cell(result.settings.get(key, "")) for key in varied]
             figures = map(Number, [*map(result.rank1.get, sets), _mean_rank1(result)])
             seconds = Number(sum(result.seconds.values()), ".2f")
-            rows.append([result.method, *settings, *figures, seconds])
+            rows.append([name, *settings, *figures, seconds])
         header = ["Rank-1 (%)", *varied, *sets, "Mean", "Seconds"]
-        return Table("comparison", "Rank-1 (%) of each run", header, rows)
+        notes = [[*filter(None, [result.caution]), *result.notes] for result in self]
+        return Table("comparison", "Rank-1 (%) of each run", header, rows, notes)
+
+    def _names(self) -> list[str]:
+        """What each run scored, with its number if neither that nor its settings tell it apart."""
+        files = {file for result in self for file in (result.model, result.embeddings) if file}
+        short = Counter(Path(file).name for file in files)
+        shown = {file: Path(file).name if short[Path(file).name] == 1 else file for file in files}
+        names = []
+        for result in self:
+            if result.model is not None:
+                names.append(f"{result.method} ({shown.get(result.model, 'model')})")
+            else:
+                names.append(shown[result.embeddings] if result.embeddings else result.method)
+        labels = self._with_settings(names)
+        return [
+            name if labels.count(label) == 1 else f"{name} #{number}"
+            for number, (name, label) in enumerate(zip(names, labels, strict=True), 1)
+        ]
+
+    def _with_settings(self, names: list[str]) -> list[str]:
+        varied, labels = self._varied_settings(), []
+        for name, result in zip(names, self, strict=True):
+            settings = [f"{key}={result.settings[key]}" for key in varied if key in result.settings]
+            labels.append(" ".join([name, *settings]))
+        return labels
 
     def _varied_settings(self) -> list[str]:
+        """Those in which two runs of one method differ."""
         if not self:
             raise InputError("the comparison is empty, so there is nothing to write.")
-        first = self[0]
-        alike = [result for result in self if result.method == first.method]
-        return [
-            key
-            for key, value in first.settings.items()
-            if any(result.settings.get(key) != value for result in alike)
-        ]
+        firsts: dict[str, Result] = {}
+        varied = set()
+        for result in self:
+            first = firsts.setdefault("" if result.embeddings else result.method, result).settings
+            varied |= {key for key, value in result.settings.items() if first.get(key) != value}
+        return [*dict.fromkeys(key for result in self for key in result.settings if key in varied)]
 
     def _best_runs(self) -> list[int]:
         """The runs' places, from the highest mean rank-1 to the lowest."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from gaittorch.data import Skip, Store
 from gaittorch.data.names import natural_key
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.data.selection import name_filter
 from gaittorch.data.wording import format_count, summarise_skips
 from gaittorch.evaluation import tables
@@ -33,6 +33,8 @@ class Result:
 
     Attributes:
         method: Its name.
+        model: The file of the model that was scored, if any. It is empty for a model in memory.
+        embeddings: The file of the embeddings that were scored, if any.
         settings: All of the method's.
         store: The data that was scored.
         splits: The walks on each side of every split.
@@ -56,6 +58,8 @@ class Result:
     """
 
     method: str
+    model: str | None
+    embeddings: str | None
     settings: dict[str, Any]
     store: Store
     splits: Splits
@@ -133,6 +137,8 @@ class Result:
             record[f"probes_{key}"] = {name: trials.probes() for name, trials in subset.items()}
         return record | {
             "views": {name: self._figures_by_view(trials) for name, trials in self.sets.items()},
+            "model": self.model,
+            "embeddings": self.embeddings,
             "settings": self.settings,
             "split": asdict(self.protocol) | self.split,
             "data": self.source,
@@ -146,8 +152,7 @@ class Result:
 
     def save(self, file: PathLike) -> None:
         """Write every figure to ``file``, as JSON."""
-        check_outputs(file, inputs=self.inputs)
-        write_json(file, self.to_dict())
+        write_json(output_path(file, "JSON", inputs=self.inputs), self.to_dict())
 
     def report(self, file: PathLike, *, command: str | None = None) -> None:
         """Write one self-contained HTML page. It holds silhouettes, which are biometric data.
@@ -168,7 +173,7 @@ class Result:
             folder: An earlier export there is replaced. Any other file, or an edited one, is not.
             figures: ``pdf`` or ``png``.
         """
-        write_export({"": self.exhibits()}, folder, figures)
+        write_export({"": self.exhibits()}, folder, figures, [self.source])
 
     def table(self) -> str:
         """Return rank-1 by view and probe set, the other measures, and whatever was left out."""

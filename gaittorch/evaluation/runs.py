@@ -1,7 +1,7 @@
 """Evaluating methods under a protocol: one, several, or one over a grid of settings."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -12,7 +12,7 @@ import numpy as np
 
 from gaittorch.data import Data, Store, Walk, load
 from gaittorch.data.names import natural_key
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.evaluation.comparison import Comparison
 from gaittorch.evaluation.embeddings import Embeddings, read_embeddings
 from gaittorch.evaluation.overlap import check_overlap
@@ -20,6 +20,7 @@ from gaittorch.evaluation.reproduction import command_for
 from gaittorch.evaluation.results import Result
 from gaittorch.evaluation.scoring import Scorer
 from gaittorch.features.extraction import extract_store
+from gaittorch.methods import Method
 from gaittorch.methods.registry import DEFAULT_METHOD, MethodLike, create, name_of
 from gaittorch.methods.settings import Settings, settings_of, with_settings
 from gaittorch.protocols import PROTOCOLS, Protocol, find_protocol
@@ -27,7 +28,7 @@ from gaittorch.protocols.splits import Splits
 from gaittorch.runtime import ranks
 from gaittorch.runtime.clock import Clock
 from gaittorch.runtime.devices import DeviceLike, device_name, resolve_device, seeded
-from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.errors import InputError, check_choice
 from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.options import DataOptions, with_options
 from gaittorch.runtime.progress import progress_bar
@@ -78,7 +79,8 @@ def evaluate(
     """
     rules, device = find_protocol(protocol), resolve_device(device)
     inputs = [file for file in (protocol, model, embeddings) if isinstance(file, str | os.PathLike)]
-    check_outputs(scores, inputs=[data, *inputs])
+    if scores is not None:
+        scores = output_path(scores, "scores", inputs=[data, *inputs])
     if sum(part is not None for part in (method, model, embeddings)) > 1:
         raise InputError("give only one of a method, a model and embeddings.")
     trained = None if model is None else Model.load(model)
@@ -107,7 +109,7 @@ def evaluate(
             if embeddings is None:
                 features = extract_store(needed, chosen, device, cache=options["cache"])
             else:
-                features = read_embeddings(Path(embeddings), needed)
+                features = read_embeddings(Path(embeddings).expanduser(), needed)
         scorer = Scorer(splits, features, device, clock, keep_scores=scores is not None)
         trials = scorer.score(chosen, fit=needs_fit)
     if scores is not None and ranks.is_first():
@@ -125,6 +127,8 @@ def evaluate(
     people = _people_of_folds(splits, trained)
     return Result(
         method=name,
+        model=_file_of(model),
+        embeddings=_file_of(embeddings),
         settings=settings_of(chosen),
         store=store,
         splits=splits,
@@ -138,6 +142,12 @@ def evaluate(
         versions=versions(),
         seconds=clock.seconds,
     )
+
+
+def _file_of(given: Model | PathLike | None) -> str | None:
+    if given is None:
+        return None
+    return "" if isinstance(given, Model) else os.fspath(given)
 
 
 def _walks_of_every_view(data: Data, store: Store, options: DataOptions) -> list[Walk]:
@@ -161,12 +171,12 @@ def _people_of_folds(splits: Splits, model: Model | None) -> list[dict[str, list
 @with_options
 def compare(
     data: Data,
-    methods: Sequence[MethodLike] = (),
+    methods: MethodLike | Iterable[MethodLike] = (),
     protocol: PathLike | Protocol = "holdout",
     *,
     settings: Settings | None = None,
-    models: Sequence[Model | PathLike] = (),
-    embeddings: Sequence[PathLike] = (),
+    models: Model | PathLike | Iterable[Model | PathLike] = (),
+    embeddings: PathLike | Iterable[PathLike] = (),
     different_people: bool = False,
     device: DeviceLike = "auto",
     seed: int = 0,
@@ -178,7 +188,7 @@ def compare(
         data: Raw data or a store.
         methods: Each as for :func:`evaluate`.
         protocol: A name, the path of a ``.toml`` file, or a :class:`Protocol`.
-        settings: Changes to the defaults of every run.
+        settings: Changes to the defaults, each for the methods and embeddings that have it.
         models: Models from ``train``, or their files.
         embeddings: Other tools' ``.npz`` files.
         different_people: The models' training people only share their names with these.
@@ -194,11 +204,31 @@ def compare(
         >>> [result.method for result in gaittorch.compare(data, ["gei-nn", "gei-lda"])]
         ['gei-nn', 'gei-lda']
     """
-    runs: list[dict[str, Any]] = [{"method": method} for method in methods]
-    runs += [{"model": model, "different_people": different_people} for model in models]
-    runs += [{"embeddings": file} for file in embeddings]
-    shared = {"protocol": protocol, "settings": settings, "device": device, "seed": seed}
+    runs: list[dict[str, Any]] = [{"method": method} for method in _as_list(methods)]
+    runs += [{"model": model, "different_people": different_people} for model in _as_list(models)]
+    runs += [{"embeddings": file} for file in _as_list(embeddings)]
+    _share_settings(runs, settings or {})
+    shared = {"protocol": protocol, "device": device, "seed": seed}
     return _evaluate_each(data, [run | shared for run in runs], options)
+
+
+def _as_list(one_or_several: Any) -> list[Any]:
+    is_one = isinstance(one_or_several, str | Method) or callable(one_or_several)
+    return [one_or_several] if is_one or not np.iterable(one_or_several) else [*one_or_several]
+
+
+def _share_settings(runs: list[dict[str, Any]], settings: Settings) -> None:
+    """Give each run the settings that it has. A model has none to change."""
+    known: dict[str, Any] = {}
+    for run in runs:
+        if "model" not in run:
+            own = settings_of(create(run["method"]) if "method" in run else Embeddings())
+            run["settings"] = {key: value for key, value in settings.items() if key in own}
+            known |= own
+    if all("model" in run for run in runs):
+        check_no_settings(None, settings)
+    for key in settings:
+        check_choice("setting", key, known)
 
 
 @with_options
@@ -249,6 +279,8 @@ def _evaluate_each(data: Data, runs: list[dict[str, Any]], options: DataOptions)
         find_protocol(run["protocol"])
         if "method" in run:
             create(run["method"], run["settings"])
+        elif "embeddings" in run:
+            with_settings(Embeddings(), run["settings"])
     if not any("model" in run for run in runs):  # A model prepares raw data in its own way.
         data, options = load(data, **options), DataOptions(cache=options["cache"])
     results = Comparison()

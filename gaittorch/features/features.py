@@ -3,14 +3,13 @@
 import zipfile
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from gaittorch.data import Skip, Walk
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.data.wording import format_count, mark_synthetic, summarise_skips
 from gaittorch.methods.table import FeatureTable
 from gaittorch.runtime.devices import CPU
@@ -61,7 +60,7 @@ class Features:
 
     def save(self, file: PathLike) -> None:
         """Write ``file`` as a NumPy archive: ``features`` of shape (N, D), and the labels."""
-        check_outputs(file, inputs=[self.source])
+        target = output_path(file, "features", inputs=[self.source])
         labels: dict[str, Any] = {
             name: np.array([getattr(walk, name) for walk in self.walks])
             for name in ("subject", "condition", "take", "view", "path", "part")
@@ -72,7 +71,7 @@ class Features:
             "fortran_order": False,
             "shape": (len(table), table.row_bytes // 4),
         }
-        with replacing(Path(file)) as path, path.open("w+b") as stream:
+        with replacing(target) as path, path.open("w+b") as stream:
             np.savez(stream, synthetic=self.synthetic, **labels)
             # In tiles, which savez cannot do.
             with (

@@ -1,6 +1,7 @@
 """The figures of a result, for its report and its export."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -127,7 +128,7 @@ def _cmc(lines: list[Curves], axes: Any, label: Label) -> None:
     for line in lines:
         axes.plot(range(1, len(line.cmc) + 1), line.cmc, marker="o", markersize=2.5)
     axes.set(xlabel="Rank", ylabel="Probes identified (%)", xticks=[1, 5, 10, 15, 20])
-    _finish_lines(axes, [label(line.name) for line in lines])
+    _finish_lines(axes, _legend(lines, label))
 
 
 def _roc(lines: list[Curves], axes: Any, label: Label) -> None:
@@ -135,7 +136,17 @@ def _roc(lines: list[Curves], axes: Any, label: Label) -> None:
         axes.plot(*line.roc.T)
     axes.set(xscale="log", xlabel="False accepts (%)", ylabel="True accepts (%)", xlim=(0.01, 100))
     axes.xaxis.set_major_formatter("{x:g}")
-    _finish_lines(axes, [label(line.name) for line in lines])
+    _finish_lines(axes, _legend(lines, label))
+
+
+def _legend(lines: Sequence[Curves], label: Label) -> list[str]:
+    """Names that shortening would make equal are written whole, on several lines."""
+    names = [label(line.name) for line in lines]
+    if len(set(names)) == len(names):
+        return names
+    # Escaped first, since a line that grew longer afterwards would be shortened.
+    wrapped = (textwrap.wrap(visible(line.name), _MAX_LABEL_LENGTH) for line in lines)
+    return ["\n".join(map(label, parts)) for parts in wrapped]
 
 
 def _finish_lines(axes: Any, names: list[str]) -> None:

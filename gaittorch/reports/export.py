@@ -1,10 +1,12 @@
 """A folder of a result's tables and figures, for a paper or a spreadsheet."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gaittorch.data.outputs import would_hold_frames
 from gaittorch.data.wording import format_ranges
 from gaittorch.reports.charts import Chart
 from gaittorch.reports.tables import Table
@@ -24,17 +26,33 @@ class Exhibits(NamedTuple):
     notes: list[str]
 
 
-def check_export(folder: PathLike, figures: str = "pdf") -> None:
-    """Refuse what can be known to fail, before the work starts."""
+def export_path(
+    folder: PathLike, figures: str, inputs: Iterable[object], outputs: Iterable[Path] = ()
+) -> Path:
+    """The folder to write to. Raises if that can be known to fail, or to change the data.
+
+    Args:
+        inputs: What the run reads.
+        outputs: The other files that it will write.
+    """
     check_choice("figure format", figures, ("pdf", "png"))
-    path = Path(folder).absolute()
+    path = Path(folder).expanduser().resolve()
     if not (nearest := next(part for part in (path, *path.parents) if part.exists())).is_dir():
         raise InputError(f"cannot export to {folder}: {nearest} is not a folder.")
+    if figures == "png" and would_hold_frames(path, inputs):
+        raise InputError(f"cannot export to {folder}: its figures would be read as frames.")
+    for output in (output.resolve() for output in outputs):
+        could_be_exported = output.suffix in (".csv", ".tex", f".{figures}")
+        if path.is_relative_to(output) or (output.parent == path and could_be_exported):
+            raise InputError(f"cannot export to {folder}: {output} is given for another output.")
+    return path
 
 
-def write_export(groups: dict[str, Exhibits], folder: PathLike, figures: str) -> None:
+def write_export(
+    groups: dict[str, Exhibits], folder: PathLike, figures: str, inputs: Iterable[object]
+) -> None:
     """The key of each group begins the names of its files."""
-    check_export(folder, figures)
+    path = export_path(folder, figures, inputs)
     contents = {}
     for prefix, (tables, charts, caution, notes) in groups.items():
         lines = [caution, *notes] if caution else notes
@@ -44,7 +62,7 @@ def write_export(groups: dict[str, Exhibits], folder: PathLike, figures: str) ->
             # Without the mark, Excel reads UTF-8 as the local code page.
             contents[f"{prefix}{table.name}.csv"] = table.csv(lines).encode("utf-8-sig")
             contents[f"{prefix}{table.name}.tex"] = table.latex(lines).encode()
-    _replace(Path(folder), contents)
+    _replace(path, contents)
 
 
 def _replace(folder: Path, contents: dict[str, bytes]) -> None:

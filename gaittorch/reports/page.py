@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from gaittorch.data import Skip, Walk
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.data.wording import format_count, summarise_skips
 from gaittorch.reports.charts import Chart
 from gaittorch.reports.escaping import for_shell
@@ -81,17 +81,17 @@ class Page:
     charts: list[Chart] = field(default_factory=list)
 
 
-def check_page(file: PathLike) -> None:
-    """Refuse a name that a report should not take, before the work starts."""
+def page_path(file: PathLike) -> Path:
+    """The path to write to. Raises if a report should not take it."""
     if Path(file).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, so its name ends in .html, unlike {file}.")
-    check_outputs(file)
+    return output_path(file, "report")
 
 
 def write_page(page: Page, file: PathLike) -> None:
     from jinja2 import Environment, StrictUndefined
 
-    check_page(file)
+    target = page_path(file)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -104,7 +104,7 @@ def write_page(page: Page, file: PathLike) -> None:
     }
     template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     html = environment.from_string(template).render(vars(page))
-    with replacing(Path(file)) as partial:
+    with replacing(target) as partial:
         partial.write_text(visible(html, lines=True), encoding="utf-8")
 
 

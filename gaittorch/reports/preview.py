@@ -10,7 +10,7 @@ from torch import Tensor
 from gaittorch import ops
 from gaittorch.data import Batch, Data, Preparation, Store, load
 from gaittorch.data.discovery.layouts import discover
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import PREVIEW_MARK, output_path
 from gaittorch.data.preparation.segmentation import Flaw, segment
 from gaittorch.data.preparation.settings import background_of
 from gaittorch.data.readers.filenames import is_video
@@ -64,8 +64,9 @@ def preview(data: Data, file: PathLike, **options: Unpack[DataOptions]) -> None:
     target = Path(file)
     if target.suffix.lower() not in _FORMATS:
         raise InputError(f"a preview is saved as {', '.join(_FORMATS)}, not as {target.name}.")
+    data = data if isinstance(data, Store) else Path(data).expanduser()
     source = data.source if isinstance(data, Store) else data
-    check_outputs(target, inputs=[source, options["background"]])
+    target = output_path(target, "preview", inputs=[source, options["background"]])
     figure = Figure(figsize=(13, 9), layout="constrained")
     axes = figure.subplot_mosaic(_PANELS, height_ratios=(3, 2, 3))  # type: ignore[arg-type]
     try:
@@ -88,8 +89,11 @@ def preview(data: Data, file: PathLike, **options: Unpack[DataOptions]) -> None:
     for panel in axes.values():
         panel.set_visible(panel.has_data())
     figure.suptitle(record.path + verdict, parse_math=False, wrap=True)
+    mark: dict[str, Any] = {"metadata": {"Creator": PREVIEW_MARK}}
+    if target.suffix.lower() == ".jpg":
+        mark = {"pil_kwargs": {"comment": PREVIEW_MARK}}
     with replacing(target) as partial:
-        figure.savefig(partial, format=target.suffix[1:], dpi=100)
+        figure.savefig(partial, format=target.suffix[1:], dpi=100, **mark)
 
 
 def _draw_video(axes: dict[Any, Any], file: Path, background: Path | str) -> None:

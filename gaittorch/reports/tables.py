@@ -29,12 +29,14 @@ class Table:
 
     Attributes:
         name: The stem of its exported files.
+        row_notes: The notes of each row, where rows differ in them.
     """
 
     name: str
     title: str
     header: list[str]
     rows: list[list[Cell]]
+    row_notes: Sequence[Sequence[str]] = ()
 
     def lines(self) -> list[str]:
         return text_table([self.header, *([*map(str, row)] for row in self.rows)])
@@ -42,8 +44,8 @@ class Table:
     def csv(self, notes: Sequence[str] = ()) -> str:
         """Figures are not rounded. Notes get a column, so that they stay with any copied row."""
         rows: list[list[Cell]] = [[*self.header], *self.rows]
-        if notes:
-            rows = [[*self.header, "Note"], *([*row, " ".join(notes)] for row in self.rows)]
+        if any(texts := [" ".join(own) for own in self.row_notes or [notes] * len(self.rows)]):
+            rows = [[*row, text] for row, text in zip(rows, ["Note", *texts], strict=True)]
         stream = io.StringIO()
         csv.writer(stream).writerows(
             [cell.value if isinstance(cell, Number) else for_spreadsheet(cell) for cell in row]

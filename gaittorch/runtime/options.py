@@ -6,14 +6,14 @@ Nothing heavy is imported here, so that ``gaittorch --help`` is instant.
 
 import inspect
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from typing import Annotated, Any, NamedTuple, TypedDict, get_args
 
 from gaittorch.runtime.files import PathLike
 
-Names = str | Iterable[str | int] | None
-"""Subjects, views or conditions: a list, or text such as ``001-074,080``. ``None`` means all."""
+Names = str | int | Iterable[str | int] | None
+"""Subjects, views or conditions: one, a list, or text such as ``001-074,080``. ``None`` is all."""
 
 
 class About(NamedTuple):
@@ -74,7 +74,10 @@ def signature_with(function: Callable[..., Any], types: dict[str, Any]) -> inspe
 
 
 def with_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Show the options as keyword arguments, fill in their defaults, and apply ``memory``."""
+    """Show the options as keyword arguments, fill in their defaults, and apply ``memory``.
+
+    ``None`` stands for an option's default.
+    """
     from gaittorch.runtime.memory import memory_budget  # It imports PyTorch.
 
     options = declared_options(function)
@@ -85,8 +88,13 @@ def with_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: Any, **kwargs: Any) -> R:
         for name in kwargs.keys() - signature.parameters.keys():
             raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
+        for name, default in defaults.items():
+            if (value := kwargs.get(name)) is None:
+                kwargs[name] = default
+            elif isinstance(value, Iterator):  # It may be read more than once.
+                kwargs[name] = [*value]
         with memory_budget(kwargs.get("memory")):
-            return function(*args, **(defaults | kwargs))
+            return function(*args, **kwargs)
 
     lines = "\n".join(f"{name}: {about.description}" for name, (_, about) in options.items())
     own, returns, rest = inspect.cleandoc(function.__doc__ or "").partition("\n\nReturns:")

@@ -7,6 +7,8 @@ import typer
 
 import gaittorch
 from gaittorch.cli import app
+from gaittorch.data.records import Record
+from gaittorch.data.selection import select
 from gaittorch.runtime.options import SourceOptions
 
 NAMES = "load pack preview extract evaluate compare sweep train enroll identify bench"
@@ -38,6 +40,19 @@ def test_conditions_choose_walks_of_raw_data_and_of_a_store(walkers, store):
         assert sorted({walk.walk for walk in walks}) == ["bg-01", "bg-02", "cl-01", "cl-02"]
     with pytest.raises(gaittorch.GaitError, match=r"no condition matches 'coat'.*bg, cl, nm"):
         gaittorch.load(store, conditions="coat")
+
+
+def test_an_option_takes_a_number_an_iterator_or_none(store):
+    walks = gaittorch.load(store, subjects=3, views=90, background=None).walks
+    assert {(walk.subject, walk.view) for walk in walks} == {("003", "090")}
+    model = gaittorch.train(store, "gei-lda", subjects="1-2")
+    runs = gaittorch.compare(store, "gei-nn", models=model, subjects=iter([3, 4]), views=90)
+    assert [run.probes for run in runs] == [{"all": 6}] * 2
+
+
+def test_names_are_chosen_whatever_their_case_and_spacing():
+    records = [Record(name, "", "", "Side", "") for name in ("Ann Lee", "Ann", "Jos\u00e9")]
+    assert select(records, "ann  lee,JOSE\u0301", "side") == [0, 2]
 
 
 def test_a_misspelt_or_repeated_option_is_refused(store):
