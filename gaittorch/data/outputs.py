@@ -68,7 +68,7 @@ def _why_not(output: Path, kind: Kind | None, sources: list[Path]) -> str | None
     if is_image(name) and would_hold_frames(folder, sources):
         return "it would change the data"
     if kind and target.exists() and not _can_replace(target, kind):
-        return f"it is not an earlier {kind} file. Delete it, or choose another name"
+        return f"it is not an earlier {kind} file. Choose another name, or move it away"
     return None
 
 

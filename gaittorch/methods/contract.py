@@ -22,11 +22,14 @@ class Method(Protocol):
         >>> class NearestMean:
         ...     def extract(self, batch):
         ...         return gaittorch.ops.energy_image(batch.masks, batch.lengths).flatten(1)
+        ...
         ...     def fit(self, features, people):
         ...         pass
+        ...
         ...     def enroll(self, features, people):
         ...         means = [features[people == person].mean(0) for person in people.unique()]
         ...         self.means = torch.stack(means)
+        ...
         ...     def score(self, features):
         ...         return -torch.cdist(features, self.means)
         >>> gaittorch.evaluate(data, NearestMean()).method
