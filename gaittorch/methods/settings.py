@@ -126,11 +126,13 @@ def digest_of(value: object) -> str | None:
 
 
 def extraction_arguments(method: object) -> dict[str, Any]:
-    """The arguments and fields that the method's features depend on."""
+    """The arguments, fields and weights that the method's features depend on."""
     declared = fields(method) if is_dataclass(method) else ()
     values = {field.name: getattr(method, field.name, None) for field in declared}
     unread = {field.name for field in declared if field.metadata.get("learning")}
     values |= _arguments_of(method)
+    if isinstance(method, torch.nn.Module):
+        values["state_dict()"] = method.state_dict()
     return {name: value for name, value in values.items() if name not in unread}
 
 

@@ -107,6 +107,21 @@ def test_features_are_cached_by_version_and_by_every_argument(store):
     assert [first_value(1), sum(sizes)] == [32, 60]
 
 
+def test_a_module_with_other_weights_gets_other_features(store):
+    class Network(torch.nn.Linear):
+        version = 1
+        fit = enroll = score = print
+
+        def __init__(self):
+            super().__init__(1, 2)
+
+        def extract(self, batch):
+            return self(batch.lengths[:, None].float().cpu())
+
+    first, second = (gaittorch.extract(store, Network(), subjects="1").values for _ in range(2))
+    assert not torch.equal(first, second)
+
+
 def test_a_subclass_that_leaves_the_features_alone_needs_no_version(store):
     class Rescored(EnergyImage):
         def score(self, features):
