@@ -21,11 +21,10 @@ import gaittorch
 from eval import kernels
 from eval.measure import RESULTS, benchmark, machine
 from gaittorch.data import Store, write_synthetic
-from gaittorch.diagnostics.installation import KERNELS
 from gaittorch.methods import METHODS
 from gaittorch.runtime.devices import resolve_device
 from gaittorch.runtime.files import write_json
-from gaittorch.runtime.kernels import pytorch_only, why_no_kernels
+from gaittorch.runtime.kernels import ALL_KERNELS, pytorch_only, why_no_kernels
 
 SAME_VIEW = "casia-b-same-view"
 TESTS_S, SANITIZER_S = 200, 150
@@ -58,9 +57,9 @@ def run_sanitizer(tool: str) -> dict[str, Any]:
     if not shutil.which("compute-sanitizer"):
         return {"passed": None, "summary": "compute-sanitizer is not on the PATH"}
     under = "env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", "--error-exitcode=1"
-    only_ours = [f"--kernel-name=kne={kernel.name}" for kernel in KERNELS]
+    only_ours = [f"--kernel-name=kne={kernel.name}" for kernel in ALL_KERNELS]
     return cuda_tests(
-        SANITIZER_S, "tests/runtime/test_kernels.py", under=[*under, f"--tool={tool}", *only_ours]
+        SANITIZER_S, "tests/runtime", "-k", "kernels", under=[*under, f"--tool={tool}", *only_ours]
     )
 
 

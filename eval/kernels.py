@@ -14,7 +14,11 @@ from gaittorch.models.dynamics.rbf import gaussians
 from gaittorch.models.svm.solver import solve_pairs
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.frames import levels
+from gaittorch.ops.hog import gradient_histograms
+from gaittorch.ops.moving_edges import moving_edges
+from gaittorch.ops.pooling import pool_bands
 from gaittorch.ops.products import inner_products
+from gaittorch.ops.signals import row_reaches
 
 NamedJobs = Iterator[tuple[str, Callable[[], object]]]
 MAX_FRAMES, MAX_WALKS, MAX_CLASSES = 50_000, 2_000, 3_951
@@ -24,6 +28,7 @@ STEPS, CENTRES, SIGNALS = 80, 192, 24  # A usual walk, under the defaults of `dy
 def jobs(store: Store, device: torch.device) -> NamedJobs:
     """Named jobs, whose inputs are ready on ``device``. Each name starts with its kernel's."""
     yield from _pattern_jobs(store, device)
+    yield from _mask_jobs(store, device)
     yield from _frame_jobs(store, device)
     yield from _solver_jobs(len(store), device)
     yield from _law_jobs(min(len(store), MAX_WALKS), device)
@@ -38,7 +43,16 @@ def _pattern_jobs(store: Store, device: torch.device) -> NamedJobs:
     images = torch.cat([ops.energy_image(b.masks, b.lengths) for b in store.batches(device)])
     for regions in "rows", 10:
         job = partial(ops.fuzzy_lbp, images, regions=regions)
-        yield f"fuzzy_lbp, {len(images)} images, regions {regions}", job
+        yield f"local_patterns, {len(images)} images, regions {regions}", job
+
+
+def _mask_jobs(store: Store, device: torch.device) -> NamedJobs:
+    batch = store.take(range(min(len(store), MAX_WALKS))).batch(device)
+    masks, total = batch.masks, len(batch.times)
+    yield f"count_masks, {total} frames", partial(ops.energy_image, masks, batch.lengths)
+    yield f"row_reaches, {total} frames", partial(row_reaches, masks)
+    inputs = masks, masks, torch.ones_like(batch.times), _noise(device, total, 2), batch.lengths
+    yield f"pool_bands, {total} frames", partial(pool_bands, *inputs)
 
 
 def _frame_jobs(store: Store, device: torch.device) -> NamedJobs:
@@ -51,6 +65,11 @@ def _frame_jobs(store: Store, device: torch.device) -> NamedJobs:
     frames = torch.cat(parts)
     job = partial(ops.subpixel_motion, frames[:-1], frames[1:], radius=2)
     yield f"subpixel_motion, {len(frames) - 1} pairs of frames", job
+    yield f"smooth, {len(frames)} frames", partial(ops.smooth, frames)
+    job = partial(moving_edges, frames[:-1], job(), 8)
+    yield f"moving_edges, {len(frames) - 1} frames", job
+    job = partial(gradient_histograms, frames, cell=(2, 22), bins=12, signed=True)
+    yield f"gradient_histograms, {len(frames)} frames, 2x22, 12 bins", job
     dx, dy = gradients(frames)
     for tall, wide, bins, signed in (2, 22, 12, True), (2, 44, 24, True), (8, 8, 9, False):
         job = partial(

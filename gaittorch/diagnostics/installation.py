@@ -2,26 +2,12 @@
 
 import torch
 
-from gaittorch.models.dynamics import adaptation, estimator_errors
-from gaittorch.models.svm import solver as pair_solver
-from gaittorch.ops.hog import KERNEL as HOG_KERNEL
-from gaittorch.ops.lbp import KERNEL as LBP_KERNEL
-from gaittorch.ops.motion import KERNEL as MOTION_KERNEL
+import gaittorch.methods  # noqa: F401  (Between them, the methods use every kernel.)
 from gaittorch.runtime.devices import DeviceLike, device_name, resolve_device, why_no_gpu
 from gaittorch.runtime.files import cache_root
-from gaittorch.runtime.kernels import has_cupy, why_no_kernels
+from gaittorch.runtime.kernels import ALL_KERNELS, has_cupy
 from gaittorch.runtime.memory import budget_bytes, format_bytes
 from gaittorch.runtime.versions import versions
-
-KERNELS = (
-    LBP_KERNEL,
-    MOTION_KERNEL,
-    HOG_KERNEL,
-    pair_solver.KERNEL,
-    estimator_errors.FILTER_KERNEL,
-    estimator_errors.NORMS_KERNEL,
-    adaptation.KERNEL,
-)
 
 
 def doctor(device: DeviceLike = "auto") -> str:
@@ -54,8 +40,8 @@ def doctor(device: DeviceLike = "auto") -> str:
         "Budget": format_bytes(budget_bytes(device)),
         "Cache": str(cache_root()),
     }
-    for kernel in KERNELS:
-        reason = why_no_kernels(device) or kernel.fault(device)
-        rows[kernel.name] = f"PyTorch path ({reason})" if reason else "CUDA kernel, checked"
+    for kernel in ALL_KERNELS:
+        reason = kernel.why_not(device) or kernel.fault(device)
+        rows[kernel.name] = f"PyTorch path ({reason})" if reason else "kernel, checked"
     width = max(map(len, rows))
     return "\n".join(f"{name:<{width}} {value}" for name, value in rows.items())

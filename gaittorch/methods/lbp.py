@@ -14,8 +14,8 @@ from gaittorch.methods.scaling import apply_scale, learn_scale
 from gaittorch.methods.settings import learning
 from gaittorch.models.base import check_positive
 from gaittorch.models.svm.classifier import SVC, CentredSVC
+from gaittorch.ops.frames import root
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.host import root
 
 
 @dataclass

@@ -16,12 +16,12 @@ from gaittorch.methods.settings import learning
 from gaittorch.models import MLP, PCA
 from gaittorch.models.base import check_positive
 from gaittorch.models.svm.classifier import SVC, CentredSVC
-from gaittorch.ops.filters import gradients
+from gaittorch.ops.frames import root
+from gaittorch.ops.hog import gradient_histograms
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import segment_ids_of, segment_sum, starts
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import DataError, InputError
-from gaittorch.runtime.host import root
 from gaittorch.runtime.memory import require
 from gaittorch.runtime.threads import tiled
 
@@ -167,8 +167,7 @@ class TimeSpectra(MotionSpectra):
             The root of each cell's histogram, shape (F, rows of cells, columns of cells, bins).
         """
         cell = self.cell_height, self.cell_width
-        dx, dy = gradients(pictures)
-        return root(ops.orientation_histograms(dx, dy, cell=cell, bins=self.bins, signed=True))
+        return root(gradient_histograms(pictures, cell=cell, bins=self.bins, signed=True))
 
     def extract(self, batch: Batch) -> Tensor:
         """Measure the mean and the harmonics of each channel over each walk.

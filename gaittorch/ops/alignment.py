@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.bits import as_words, count_bytes
-from gaittorch.ops.frames import as_float, check_images
+from gaittorch.ops.frames import as_float, check_images, root
 from gaittorch.runtime.devices import is_asynchronous
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.host import root
 from gaittorch.runtime.threads import tiled
 
 # A detached piece belongs to the body if the gap is at most this many times its own size, where

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from gaittorch.ops.segments import segment_sum, windows
 from gaittorch.runtime.errors import InputError
 
 
@@ -59,11 +58,14 @@ class PackedMasks:
             >>> ops.PackedMasks(torch.tensor([[[0b101]]], dtype=torch.uint8), width=4).unpack()
             tensor([[[ True, False,  True, False]]])
         """
-        # A table gives the eight pixels of each possible byte, as one word.
-        byte, bit = torch.arange(256, device=self.device), torch.arange(8, device=self.device)
-        is_set = (byte[:, None] >> bit) & 1
-        words = (is_set << (8 * bit)).sum(1).index_select(0, self.bits.flatten().int())
+        words = spread_bytes(self.device).index_select(0, self.bits.flatten().int())
         return words.view(self.bits.shape).view(torch.bool)[..., : self.width]
+
+
+def spread_bytes(device: torch.device) -> Tensor:
+    """For each possible byte, the int64 whose eight bytes are its eight bits."""
+    byte, bit = torch.arange(256, device=device), torch.arange(8, device=device)
+    return (((byte[:, None] >> bit) & 1) << (8 * bit)).sum(1)
 
 
 def pack_masks(masks: Tensor) -> PackedMasks:
@@ -106,28 +108,3 @@ def count_bytes(words: Tensor, dim: int) -> Tensor:
         first, second = words.tensor_split(2, dim)
         return count_bytes(first, dim).add_(count_bytes(second, dim))
     return words.sum(dim, keepdim=True).view(torch.uint8).int()
-
-
-def count_masks(masks: PackedMasks, lengths: Tensor) -> Tensor:
-    """In how many frames of each sequence each pixel is set: floats of shape (N, H, W).
-
-    The masks are never unpacked. Every fourth bit of a word is taken as a 4-bit counter, which
-    can add up 15 frames; those counters are spread into bytes, which can add up 17 such sums.
-    """
-    _, height, row_bytes = masks.bits.shape
-    words = as_words(masks.bits.flatten(1))
-    words, counts = _add_counters(words, lengths, 15, (0, 1, 2, 3), 0x1111111111111111)
-    words, counts = _add_counters(words, counts, 17, (0, 4), 0x0F0F0F0F0F0F0F0F)
-    by_bit = segment_sum(words.view(torch.uint8).float(), counts).unflatten(1, (8, -1))
-    pixels = by_bit[..., : height * row_bytes].mT.reshape(len(lengths), height, 8 * row_bytes)
-    return pixels[..., : masks.width]
-
-
-def _add_counters(
-    words: Tensor, lengths: Tensor, size: int, shifts: tuple[int, ...], counter_bits: int
-) -> tuple[Tensor, Tensor]:
-    """Each shift's counters, summed over windows of ``size`` rows; and each sequence's windows."""
-    rows, inside, counts = windows(lengths, size, len(words))
-    windowed = words.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-    keep = inside[..., None] * counter_bits
-    return torch.cat([(windowed >> shift).bitwise_and_(keep).sum(1) for shift in shifts], 1), counts

@@ -1,17 +1,15 @@
 """Small separable filters on batches of images, shape (N, H, W).
 
-They are several times faster than kornia's on a CPU, and take whole numbers (eval/libraries.py).
+Unlike kornia's, they take whole numbers, and repeat the border without a padded copy.
 """
-
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.runtime.devices import is_plain
-
-Combine = Callable[..., Tensor]
+from gaittorch.ops.bits import PackedMasks
+from gaittorch.ops.frames import Frames, check_images, kernel_pixels, levels, stored_values
+from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.kernels import example_values
 
 
 def smooth(images: Frames) -> Tensor:
@@ -30,59 +28,55 @@ def smooth(images: Frames) -> Tensor:
         tensor([[[0., 2., 4., 2., 0.]]])
     """
     check_images(images, "images")
-    return binomial_sums(levels(images)).mul_(1 / 16)
+    if not KERNEL.accepts(stored_values(images)):
+        return binomial_sums(levels(images)) / 16
+
+    count, height, width = images.shape
+    if isinstance(images, PackedMasks):  # With whole bytes in each row, they unpack contiguously.
+        unpacked = PackedMasks(images.bits, 8 * images.bits.shape[2]).unpack()
+        pixels, scale = unpacked.contiguous().view(torch.uint8), 255 / 16
+    else:
+        pixels, scale = kernel_pixels(images), 1 / 16
+    smoothed = pixels.new_empty(count, height, width, dtype=torch.float32)
+    KERNEL.launch(count * height, pixels, scale, Workspace(torch.float32, width + 2), smoothed)
+    return smoothed
 
 
 def binomial_sums(images: Tensor) -> Tensor:
     """Sixteen times :func:`smooth`, which whole numbers hold exactly."""
     for dim in 1, 2:
-        images = _combine_sides(torch.add, images, dim).add_(images, alpha=2)
+        before, after = _neighbours(images, dim)
+        images = before + after + 2 * images
     return images
 
 
 def gradients(images: Tensor) -> tuple[Tensor, Tensor]:
     """``dx`` and ``dy``: the next pixel less the previous one. They are 0 on the border."""
-    dx = _combine_sides(torch.sub, images, 2, zero_border=True)
-    return dx, _combine_sides(torch.sub, images, 1, zero_border=True)
+    dx, dy = torch.zeros_like(images), torch.zeros_like(images)
+    dx[:, :, 1:-1] = images[:, :, 2:] - images[:, :, :-2]
+    dy[:, 1:-1] = images[:, 2:] - images[:, :-2]
+    return dx, dy
 
 
 def dilate(images: Tensor, radius: int, *, radius_y: int | None = None) -> Tensor:
     """The maximum within ``radius`` pixels, or within ``radius_y`` of them vertically."""
     for dim in [2] * radius + [1] * (radius if radius_y is None else radius_y):
-        images = _combine_sides(torch.maximum, images, dim).clamp_min_(images)
+        images = torch.maximum(*_neighbours(images, dim)).maximum(images)
     return images
 
 
 def erode(images: Tensor, radius: int, *, radius_y: int | None = None) -> Tensor:
     """The minimum, likewise. What lies outside the image does not count."""
     for dim in [2] * radius + [1] * (radius if radius_y is None else radius_y):
-        images = _combine_sides(torch.minimum, images, dim).clamp_max_(images)
+        images = torch.minimum(*_neighbours(images, dim)).minimum(images)
     return images
 
 
-def _combine_sides(combine: Combine, images: Tensor, dim: int, zero_border: bool = False) -> Tensor:
-    """``combine(next pixel, previous pixel)`` along ``dim``.
-
-    The batch is taken as one long row, since rows as short as a silhouette's run at a fraction of
-    the speed. That is wrong only on the border, which is then written again: as 0, or with each
-    pixel standing in for the one beyond it.
-    """
-    result = torch.empty_like(images, memory_format=torch.contiguous_format)
-    if not images.numel():
-        return result
-    last, step, long_row = images.shape[dim] - 1, result.stride(dim), images.reshape(-1)
-    _write(result.view(-1)[step:-step], combine, long_row[2 * step :], long_row[: -2 * step])
-    for edge in 0, last:
-        if zero_border:
-            result.select(dim, edge).zero_()
-        else:
-            sides = images.select(dim, min(edge + 1, last)), images.select(dim, max(edge - 1, 0))
-            _write(result.select(dim, edge), combine, *sides)
-    return result
+def _neighbours(images: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """The pixel before each, and the one after it. On the border, that is the pixel itself."""
+    size = images.shape[dim]
+    padded = torch.cat([images.narrow(dim, 0, 1), images, images.narrow(dim, size - 1, 1)], dim)
+    return padded.narrow(dim, 0, size), padded.narrow(dim, 2, size)
 
 
-def _write(target: Tensor, combine: Combine, first: Tensor, second: Tensor) -> None:
-    if is_plain(first):
-        combine(first, second, out=target)
-    else:  # Gradients and traces cannot follow ``out``.
-        target.copy_(combine(first, second))
+KERNEL = ItemKernel("filters", "smooth", lambda device: smooth(example_values(device, 2, 5, 7)))

@@ -30,3 +30,21 @@ def levels(frames: Frames) -> Tensor:
     if frames.dtype == torch.bool:
         return frames.view(torch.uint8).float().mul_(255)
     return as_float(frames)
+
+
+def root(values: Tensor) -> Tensor:
+    """The square root, with a gradient of 0 at 0, where most of a silhouette's values are."""
+    if values.requires_grad:
+        return values.clamp(min=torch.finfo(values.dtype).tiny).sqrt() * (values > 0)
+    return values.sqrt()
+
+
+def kernel_pixels(frames: Frames) -> Tensor:
+    """The :func:`levels` as kernels read them: contiguous, and still bytes if they were bytes."""
+    is_bytes = isinstance(frames, Tensor) and frames.dtype == torch.uint8
+    return (frames if is_bytes else levels(frames)).contiguous()  # type: ignore[union-attr]
+
+
+def stored_values(frames: Frames) -> Tensor:
+    """The tensor that holds the frames, by which a kernel knows whether it can take them."""
+    return frames.bits if isinstance(frames, PackedMasks) else frames

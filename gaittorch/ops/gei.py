@@ -4,10 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaittorch.ops.bits import PackedMasks, count_masks, pack_masks
+from gaittorch.ops.bits import PackedMasks, pack_masks, spread_bytes
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.ops.segments import check_lengths, segment_sum
+from gaittorch.ops.segments import boundaries, check_lengths, segment_ids_of, segment_sum
+from gaittorch.runtime.devices import constant
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.item_kernels import ItemKernel
+from gaittorch.runtime.kernels import example_values
+from gaittorch.runtime.memory import tiles
 
 
 def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None) -> Tensor:
@@ -36,13 +40,29 @@ def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None)
     if keep is not None and keep.shape != frames.shape[:1]:
         raise InputError(f"keep must hold a bool for each of the {frames.shape[0]} frames.")
     if isinstance(frames, PackedMasks):
-        bits = frames.bits if keep is None else frames.bits * keep.byte()[:, None, None]
-        total = count_masks(PackedMasks(bits, frames.width), lengths) * 255
+        total = _count_masks(frames, lengths, keep).float() * 255
     else:
         kept = frames if keep is None else frames * keep[:, None, None]
         total = segment_sum(levels(kept), lengths)
     counts = lengths if keep is None else segment_sum(keep.long(), lengths)
     return total / counts.clamp(min=1)[:, None, None]
+
+
+def _count_masks(masks: PackedMasks, lengths: Tensor, keep: Tensor | None) -> Tensor:
+    """In how many kept frames of each sequence each pixel is set: int32 of shape (N, H, W)."""
+    total, height, row_bytes = masks.bits.shape
+    if keep is not None:
+        masks = PackedMasks(masks.bits * keep.byte()[:, None, None], masks.width)
+    counts = masks.bits.new_zeros(len(lengths), height, 8 * row_bytes, dtype=torch.int32)
+    if KERNEL.accepts(masks.bits, lengths):
+        inputs = masks.bits.flatten(1).contiguous(), boundaries(lengths), spread_bytes(masks.device)
+        KERNEL.launch(len(lengths) * height * row_bytes, *inputs, counts.flatten(1))
+        return counts[..., : masks.width]
+
+    counts, segment_ids = counts[..., : masks.width], segment_ids_of(lengths, total)
+    for tile in tiles(total, 48 * height * row_bytes, masks.device):
+        counts.index_add_(0, segment_ids[tile], masks[tile].unpack().int())
+    return counts
 
 
 def crop_to_body(images: Frames) -> Tensor:
@@ -77,3 +97,11 @@ def _span_grid(profile: Tensor) -> Tensor:
     last = size - 1 - is_occupied.flip(1).argmax(1, keepdim=True)
     share = torch.linspace(0, 1, size, dtype=profile.dtype, device=profile.device)
     return (first + share * (last - first)) * 2 / max(size - 1, 1) - 1
+
+
+def _example(device: torch.device) -> Tensor:
+    lengths = constant([140, 0, 10], torch.int64, device)
+    return energy_image(example_values(device, 150, 3, 11) < 0.9, lengths)
+
+
+KERNEL = ItemKernel("masks", "count_masks", _example)

@@ -1,21 +1,29 @@
 """Histograms of orientations: of gradients (HOG), or of any field of vectors."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from gaittorch.ops.filters import gradients
-from gaittorch.ops.frames import Frames, as_float, check_images, levels
+from gaittorch.ops.frames import (
+    Frames,
+    as_float,
+    check_images,
+    kernel_pixels,
+    levels,
+    root,
+    stored_values,
+)
 from gaittorch.runtime.errors import InputError, check_choice
-from gaittorch.runtime.host import root, without_zeros
-from gaittorch.runtime.kernels import SHARED_BYTES, Kernel, example_values, team_size
+from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.threads import tiled
 
 Cell = int | tuple[int, int]
 _EPSILON = 1e-5
-_THREADS = 128
-_PIXELS_PER_THREAD = 8
+_STRIP_PIXELS = 1024  # A kernel's item has enough vectors for its loops, and fits a CPU's cache.
 
 
 def orientation_histograms(
@@ -41,47 +49,63 @@ def orientation_histograms(
         tensor([[[[0., 1., 0., 0.]]]])
     """
     check_images(dx, "dx", allow_packed=False)
-    tall, wide = _pair(cell)
-    count, height, width = dx.shape
     if dy.shape != dx.shape:
         raise InputError(f"dx has shape {tuple(dx.shape)}, but dy {tuple(dy.shape)}.")
-    if not (1 <= tall <= height and 1 <= wide <= width and bins >= 1):
-        raise InputError(f"cannot fit cells of {tall}x{wide} with {bins} bins in {height}x{width}.")
+    count, rows, columns, _ = shape = _histogram_shape(dx, cell, bins)
+    tall, wide = _pair(cell)
     dx = as_float(dx)
     dy = dy.to(dx.dtype)
-    rows, columns = height // tall, width // wide
-    turns_per_radian = 1 / (2 * math.pi if signed else math.pi)
-    # The nudge keeps a direction that lies exactly on a boundary in the upper bin.
-    nudged_turn = 1 + 16 * torch.finfo(dx.dtype).eps
-    if (shared_bytes := 4 * bins * _THREADS) <= SHARED_BYTES and KERNEL.accepts(dx, dy):
-        result = dx.new_empty(count, rows, columns, bins)
-        cells, team = count * rows * columns, team_size(tall * wide, _PIXELS_PER_THREAD, _THREADS)
-        tensors = dx.contiguous(), dy.contiguous(), result
-        settings = cells, height, width, tall, wide, bins, team, turns_per_radian, nudged_turn
-        blocks = math.ceil(cells * team / _THREADS)
-        KERNEL.launch(blocks, _THREADS, *tensors, *settings, shared_bytes=shared_bytes)
-        return result
+    if KERNEL.accepts(dx, dy):
+        return _launch(KERNEL, [dx.contiguous(), dy.contiguous()], cell, bins, signed)
 
-    # Pixels beyond the last whole cell fall into further cells, which are cut off at the end.
-    starts, grid = cell_starts(dx, (tall, wide), bins)
-    squares = (dx * dx).addcmul_(dy, dy)
-    pick = without_zeros(squares)
-    turns = torch.atan2(pick(dy), pick(dx)).detach().mul_(turns_per_radian).add_(nudged_turn)
-    directions = turns.frac_().mul_(bins).nan_to_num_(0).to(starts.dtype)
-    slots = directions.add_(pick(starts)).long()
-    sums = dx.new_zeros(grid.numel() * bins).scatter_add_(0, slots, root(pick(squares)))
-    return sums.view(*grid, bins)[:, :rows, :columns] / (tall * wide)
+    dx, dy = (part[:, : rows * tall, : columns * wide] for part in (dx, dy))
+    y, x = (torch.arange(size, device=dx.device) for size in dx.shape[1:])
+    cells = (y // tall * columns)[:, None] + x // wide
+    slots = cells * bins + direction_bins(dx, dy, bins=bins, signed=signed)
+    lengths = root(dx * dx + dy * dy)
+    sums = dx.new_zeros(count, rows * columns * bins)
+    return sums.scatter_add(1, slots.flatten(1), lengths.flatten(1)).view(shape) / (tall * wide)
 
 
-def cell_starts(images: Tensor, cell: tuple[int, int], bins: int) -> tuple[Tensor, torch.Size]:
-    """Where the bins of each pixel's cell start, and the shape of all cells, whole or not."""
-    count, height, width = images.shape
-    rows, columns = math.ceil(height / cell[0]), math.ceil(width / cell[1])
-    dtype = torch.int32 if count * rows * columns * bins < 2**31 else torch.int64
-    image, y, x = (torch.arange(size, dtype=dtype, device=images.device) for size in images.shape)
-    cell_in_image = (y // cell[0] * columns)[:, None] + x // cell[1]
-    starts = (image * (rows * columns * bins))[:, None, None] + cell_in_image * bins
-    return starts, torch.Size((count, rows, columns))
+def gradient_histograms(images: Frames, *, cell: Cell, bins: int, signed: bool = False) -> Tensor:
+    """The :func:`orientation_histograms` of the images' gradients."""
+    if GRADIENT_KERNEL.accepts(stored_values(images)):
+        return _launch(GRADIENT_KERNEL, [kernel_pixels(images)], cell, bins, signed)
+    return orientation_histograms(*gradients(levels(images)), cell=cell, bins=bins, signed=signed)
+
+
+def direction_bins(dx: Tensor, dy: Tensor, *, bins: int, signed: bool) -> Tensor:
+    """The bin of each vector, as int64."""
+    laps = torch.atan2(dy.detach(), dx.detach()) / (2 * math.pi if signed else math.pi)
+    return ((laps + 1 + _nudge(dx.dtype)).frac() * bins).nan_to_num(0).long()
+
+
+def _nudge(dtype: torch.dtype) -> float:
+    """It keeps a direction that lies exactly on a boundary in the upper bin."""
+    return 16 * torch.finfo(dtype).eps
+
+
+def _histogram_shape(images: Tensor, cell: Cell, bins: int) -> tuple[int, int, int, int]:
+    (count, height, width), (tall, wide) = images.shape, _pair(cell)
+    if not (1 <= tall <= height and 1 <= wide <= width and bins >= 1):
+        raise InputError(f"cannot fit cells of {tall}x{wide} with {bins} bins in {height}x{width}.")
+    return count, height // tall, width // wide, bins
+
+
+def _launch(
+    kernel: ItemKernel, inputs: list[Tensor], cell: Cell, bins: int, signed: bool
+) -> Tensor:
+    count, rows, columns, _ = shape = _histogram_shape(inputs[0], cell, bins)
+    (tall, wide), width, device = _pair(cell), inputs[0].shape[2], inputs[0].device
+    starts = torch.arange(columns * wide, dtype=torch.int32, device=device) // wide * bins
+    strip = max(_STRIP_PIXELS // (tall * width), 1)
+    laps = 1.0 if signed else 2.0
+    settings = starts, tall, strip, columns * bins, bins, laps, 1 + _nudge(torch.float32)
+    dtypes = torch.float32, torch.float32, torch.int32
+    spaces = [Workspace(dtype, strip * tall * width) for dtype in dtypes]
+    sums = torch.zeros(shape, dtype=torch.float32, device=device)
+    kernel.launch(count * math.ceil(rows / strip), *inputs, *settings, *spaces, sums.flatten(1))
+    return sums.div_(tall * wide)
 
 
 def hog(
@@ -123,9 +147,8 @@ def hog(
     block = _pair(cells_per_block)
 
     def describe(tile: slice) -> Tensor:
-        pixels = levels(images[tile])
-        dx, dy = gradients(root(pixels) if transform_sqrt else pixels)
-        cells = orientation_histograms(dx, dy, cell=pixels_per_cell, bins=orientations)
+        pixels = root(levels(images[tile])) if transform_sqrt else images[tile]
+        cells = gradient_histograms(pixels, cell=pixels_per_cell, bins=orientations)
         if not (1 <= block[0] <= cells.shape[1] and 1 <= block[1] <= cells.shape[2]):
             raise InputError(f"a block of {block} cells does not fit in {height}x{width} pixels.")
         blocks = cells.unfold(1, block[0], 1).unfold(2, block[1], 1).movedim(3, 5)
@@ -147,11 +170,14 @@ def _normalise(blocks: Tensor, norm: str) -> Tensor:
     return _normalise(blocks.clamp(max=0.2), "L2") if norm == "L2-Hys" else blocks
 
 
-def _example(device: torch.device) -> Tensor:
+def _example(device: torch.device, *, of_images: bool) -> Tensor:
     # Small whole numbers point exactly along a boundary or far from any, and some are zero.
     dx, dy = (5 * example_values(device, 2, 2, 9, 15)).floor() - 2
-    unsigned = orientation_histograms(dx, dy, cell=(4, 7), bins=8)
-    return torch.cat([unsigned, orientation_histograms(dx, dy, cell=(4, 7), bins=8, signed=True)])
+    histograms = (
+        partial(gradient_histograms, dx) if of_images else partial(orientation_histograms, dx, dy)
+    )
+    return torch.cat([histograms(cell=(4, 7), bins=8, signed=signed) for signed in (False, True)])
 
 
-KERNEL = Kernel("orientation_histograms", _example)
+KERNEL = ItemKernel("histograms", "orientation_histograms", partial(_example, of_images=False))
+GRADIENT_KERNEL = ItemKernel("histograms", "gradient_histograms", partial(_example, of_images=True))

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.ops.regions import Box, Region, body_regions, region_pixels
-from gaittorch.runtime.devices import constant
+from gaittorch.ops.regions import Region, body_regions, region_pixels
+from gaittorch.runtime.devices import constant, full_precision
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.host import small_products
-from gaittorch.runtime.kernels import Kernel, example_values
+from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.threads import tiled
 
 Regions = int | str | Sequence[Region] | None
@@ -90,82 +90,56 @@ def _histograms(frames: Frames, regions: Regions, threshold: float, uniform: boo
     if isinstance(regions, int | str):
         regions = body_regions(regions, height - 2)
     boxes = region_pixels(tuple(regions), height - 2, width - 2)
-    codes = constant(UNIFORM if uniform else _CODES, torch.int64, images.device)
+    codes = UNIFORM if uniform else list(_CODES)
     if KERNEL.accepts(images):
-        table = constant(boxes, torch.int32, images.device)
-        result = images.new_empty(count, len(boxes), len(_CODES))
-        arguments = images.contiguous(), table, result, height, width, len(boxes), threshold
-        KERNEL.launch(count * len(boxes), 64, *arguments)
-        return result[..., codes] if uniform else result
+        histograms = images.new_empty(count, len(boxes), len(codes))
+        whole_vectors = codes + [0] * (-len(codes) % 64)
+        tables = (constant(table, torch.int32, images.device) for table in (boxes, whole_vectors))
+        arguments = images.contiguous(), *tables, float(threshold), Workspace(images.dtype, 256)
+        KERNEL.launch(count * len(boxes), *arguments, histograms)
+        return histograms
 
-    stacks = _stack_boxes(boxes)
-    stacked_order = [number for stack in stacks for number in stack]
-    given_order = constant(stacked_order, torch.int64, images.device).argsort()
+    wanted = constant(codes, torch.int64, images.device)
 
     def describe(tile: slice) -> Tensor:
         parts = []
-        for stack in stacks:
-            top, left, rows, columns = boxes[stack[0]]
-            bands = len(stack)
-            strips = images[tile, top : top + bands * rows + 2, left : left + columns + 2]
-            sums = _fuzzy_sums(strips, bands, threshold) if threshold else _counts(strips, bands)
-            sums = sums.index_select(1, codes) if uniform else sums
-            parts.append(sums.div_(rows * columns).view(-1, bands, len(codes)))
-        return torch.cat(parts, 1).index_select(1, given_order) if len(parts) > 1 else parts[0]
+        for top, left, rows, columns in boxes:
+            rings = _rings(images[tile, top : top + rows + 2, left : left + columns + 2])
+            sums = _fuzzy_sums(rings, threshold) if threshold else _counts(rings)
+            parts.append(sums[:, wanted] / (rows * columns))
+        return torch.stack(parts, 1)
 
-    if not count:
-        return images.new_empty(0, len(boxes), len(codes))
-    stack_pixels = max(len(stack) * math.prod(boxes[stack[0]][2:]) for stack in stacks)
-    values = (64 if threshold else 6) * stack_pixels + 2 * len(boxes) * len(_CODES)
+    values = 96 * max(rows * columns for *_, rows, columns in boxes) + 512 * len(boxes)
     return tiled(describe, count, values * images.element_size(), images.device)
 
 
-def _stack_boxes(boxes: list[Box]) -> list[list[int]]:
-    """Group the boxes' numbers into stacks of equal boxes, each directly below the last.
+def _rings(images: Tensor) -> Tensor:
+    """How much brighter than each inner pixel its neighbours are, shape (N, 8, pixels)."""
+    _, height, width = images.shape
+    views = [images[:, 1 + dy : height - 1 + dy, 1 + dx : width - 1 + dx] for dy, dx in NEIGHBOURS]
+    return (torch.stack(views, 1) - images[:, None, 1:-1, 1:-1]).flatten(2)
 
-    A stack is described in one go, which is far quicker than box by box.
+
+def _counts(rings: Tensor) -> Tensor:
+    """How often each crisp code occurs, shape (N, 256)."""
+    bits = torch.arange(8, device=rings.device)[:, None]
+    codes = ((rings >= 0).long() << bits).sum(1)
+    return rings.new_zeros(len(rings), 256).scatter_add(1, codes, rings.new_ones(codes.shape))
+
+
+@full_precision()
+def _fuzzy_sums(rings: Tensor, threshold: float) -> Tensor:
+    """The total weight of each code, shape (N, 256).
+
+    A pixel's 256 weights are the outer product of the weights of its two half-codes, so the totals
+    are one (16, pixels) by (pixels, 16) matrix product.
     """
-    stacks: list[list[int]] = []
-    waiting_for: dict[Box, list[int]] = {}
-    for number, (top, left, rows, columns) in enumerate(boxes):
-        if not (stack := waiting_for.pop(boxes[number], [])):
-            stacks.append(stack)
-        stack.append(number)
-        waiting_for[top + rows, left, rows, columns] = stack
-    return stacks
-
-
-def _neighbours(strips: Tensor) -> list[Tensor]:
-    """For each bit, the view that holds that neighbour of every inner pixel."""
-    _, height, width = strips.shape
-    return [strips[:, 1 + dy : height - 1 + dy, 1 + dx : width - 1 + dx] for dy, dx in NEIGHBOURS]
-
-
-def _counts(strips: Tensor, bands: int) -> Tensor:
-    """How often each crisp code occurs in equal bands of each strip, shape (N * bands, 256)."""
-    centre = strips.detach()[:, 1:-1, 1:-1].contiguous()
-    codes, scratch = torch.zeros_like(centre), torch.empty_like(centre)
-    for bit, neighbour in enumerate(_neighbours(strips.detach())):
-        # A comparison that writes floats is several times faster than one that writes bools.
-        codes.add_(torch.ge(neighbour, centre, out=scratch), alpha=2**bit)
-    codes = codes.int().long().view(len(strips) * bands, -1)
-    ones = scratch.fill_(1).view(codes.shape)
-    return centre.new_zeros(len(codes), len(_CODES)).scatter_add_(1, codes, ones)
-
-
-def _fuzzy_sums(strips: Tensor, bands: int, threshold: float) -> Tensor:
-    """The total weight of each code in equal bands of each strip, shape (N * bands, 256).
-
-    A pixel's 256 weights are the outer product of the weights of its two half-codes, so a band's
-    totals are one (16, pixels) by (pixels, 16) matrix product.
-    """
-    strips = strips / (2 * threshold)
-    ones = torch.stack(_neighbours(strips)).sub_(strips[:, 1:-1, 1:-1] - 0.5).clamp_(0, 1)
-    weights = torch.stack([1 - ones, ones], 1).flatten(2)  # Of each bit being 0 and being 1.
+    ones = (0.5 + rings / (2 * threshold)).clamp(0, 1)
+    weights = torch.stack([1 - ones, ones], 2)  # Of each bit being 0 and being 1.
     for _ in range(2):  # Single bits join into pairs, and pairs into half-codes.
-        weights = (weights[1::2, :, None] * weights[::2, None, :]).flatten(1, 2)
-    low, high = weights.view(2, 16, len(strips) * bands, -1).transpose(1, 2)
-    return small_products(high, low.mT).flatten(1)
+        weights = (weights[:, 1::2, :, None] * weights[:, ::2, None, :]).flatten(2, 3)
+    low, high = weights.unbind(1)
+    return (high @ low.mT).flatten(1)
 
 
 def _example(device: torch.device) -> Tensor:
@@ -173,4 +147,4 @@ def _example(device: torch.device) -> Tensor:
     return torch.cat([lbp(images, regions="2x1"), fuzzy_lbp(images, regions="2x1")])
 
 
-KERNEL = Kernel("fuzzy_lbp", _example)
+KERNEL = ItemKernel("lbp", "local_patterns", _example)

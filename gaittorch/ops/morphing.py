@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from gaittorch.ops.filters import dilate, erode
-from gaittorch.runtime.devices import is_asynchronous
 
 _MAX_DISTANCE = 3
 
@@ -20,8 +19,6 @@ def morph(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     >>> morph(first, second, torch.tensor([0.5])).tolist()
     [[[1, 1, 0, 0]]]
     """
-    if not is_asynchronous(share.device) and bool((share == 1).all()):  # A GPU would have to wait.
-        return second
     distance = _signed_distance(first).lerp_(_signed_distance(second), share[:, None, None])
     return (distance > 0).view(torch.uint8)
 

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from gaittorch.ops.filters import gradients, smooth
-from gaittorch.ops.frames import Frames
+from gaittorch.ops.frames import Frames, root
 from gaittorch.ops.motion import subpixel_motion
-from gaittorch.runtime.host import root
+from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.kernels import example_values
 
 
 def dynamic_images(frames: Frames, *, block: int = 8, radius: int = 2) -> tuple[Tensor, Tensor]:
@@ -28,14 +29,32 @@ def dynamic_images(frames: Frames, *, block: int = 8, radius: int = 2) -> tuple[
         >>> pictures.shape, motion.shape
         (torch.Size([9, 64, 44]), torch.Size([9, 8, 5, 2]))
     """
-    images = smooth(frames) / 255
+    images = smooth(frames).div_(255)
     motion = subpixel_motion(images[:-1], images[1:], block=block, radius=radius)
+    return moving_edges(images[:-1], motion, block), motion
+
+
+def moving_edges(images: Tensor, motion: Tensor, block: int) -> Tensor:
+    """The strength of each edge, times the speed of its block."""
+    if KERNEL.accepts(images, motion):
+        pictures, speeds = images.new_empty(images.shape), Workspace(images.dtype, images.shape[2])
+        items = motion.shape[:2].numel()
+        KERNEL.launch(items, images.contiguous(), motion.contiguous(), block, speeds, pictures)
+        return pictures
+
     speed = _magnitude(*motion.unbind(3))
     for dim in 2, 1:  # Pixels beyond the last whole block move with it.
         blocks = torch.arange(images.shape[dim], device=images.device) // block
         speed = speed.index_select(dim, blocks.clamp(max=speed.shape[dim] - 1))
-    return _magnitude(*gradients(images[:-1])).mul_(speed), motion
+    return _magnitude(*gradients(images)) * speed
 
 
 def _magnitude(dx: Tensor, dy: Tensor) -> Tensor:
-    return root((dx * dx).addcmul_(dy, dy))
+    return root(dx * dx + dy * dy)
+
+
+def _example(device: torch.device) -> Tensor:
+    return moving_edges(example_values(device, 2, 7, 11), example_values(device, 2, 2, 3, 2), 3)
+
+
+KERNEL = ItemKernel("filters", "moving_edges", _example)

@@ -1,6 +1,7 @@
 """Sequences of unequal length, laid end to end along the first axis."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -36,6 +37,11 @@ def check_lengths(lengths: Tensor, total: int, device: torch.device) -> Tensor:
 def starts(lengths: Tensor) -> Tensor:
     """The first row of each sequence."""
     return lengths.cumsum(0) - lengths
+
+
+def boundaries(lengths: Tensor) -> Tensor:
+    """The first row of each sequence, and then the row after the last one's end."""
+    return F.pad(lengths.cumsum(0), (1, 0))
 
 
 def segment_ids_of(lengths: Tensor, total: int | None = None) -> Tensor:

@@ -9,6 +9,8 @@ from gaittorch.ops.bits import PackedMasks, pack_masks
 from gaittorch.ops.frames import Frames, as_float, check_images, levels
 from gaittorch.ops.segments import check_lengths, elapsed, segment_ids_of, segment_sum, starts
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.item_kernels import ItemKernel
+from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.threads import tiled
 
 _TICKS_PER_S = 10_000  # Whole ticks compare exactly, wherever a sequence lies in its batch.
@@ -76,19 +78,16 @@ def edge_signals(frames: Frames, *, bands: int = 16) -> Tensor:
 
 def row_reaches(masks: PackedMasks) -> Tensor:
     """Pixels to the left and right of the centre in each row, as floats of shape (F, 2, H)."""
-    width, row_bytes = masks.width, masks.bits.shape[2]
-    place, value, bit = (torch.arange(size, device=masks.device) for size in (row_bytes, 256, 8))
-    columns, is_set = 8 * place[:, None, None] + bit, (value[:, None] >> bit) & 1
-    index = masks.bits.movedim(2, 0).int().contiguous().add_(256 * place[:, None, None].int())
+    count, height, width = masks.shape
+    if KERNEL.accepts(masks.bits):
+        reaches = masks.bits.new_empty(count, 2, height, dtype=torch.float32)
+        KERNEL.launch(count, masks.bits.contiguous(), width // 2, reaches)
+        return reaches
 
-    def furthest(distances: Tensor) -> Tensor:
-        """Each row's greatest distance, from a table for every value of a byte at every place."""
-        table = (is_set * distances).amax(2).flatten().float()
-        return table.index_select(0, index.flatten()).view(index.shape).amax(0)
-
-    left, right = furthest(width - columns), furthest(columns + 1)  # From the opposite sides.
-    reach = torch.stack([left - (width - width // 2), right - width // 2], 1)
-    return reach.mul_(right.sign()[:, None])  # An empty row reaches nowhere.
+    pixels = masks.unpack().byte()
+    left, right = pixels.argmax(2), width - pixels.flip(2).argmax(2)
+    reaches = torch.stack([width // 2 - left, right - width // 2], 1)
+    return (reaches * pixels.amax(2)[:, None]).float()  # An empty row reaches nowhere.
 
 
 def clipped_frames(geometry: Geometry, lengths: Tensor) -> Tensor:
@@ -215,3 +214,10 @@ def _segment_max(values: Tensor, segment_ids: Tensor, count: int) -> Tensor:
     index = segment_ids.view(-1, *[1] * (values.ndim - 1)).expand_as(values)
     greatest = values.new_zeros(count, *values.shape[1:])
     return greatest.scatter_reduce_(0, index, values, "amax", include_self=False)
+
+
+def _example(device: torch.device) -> Tensor:
+    return row_reaches(pack_masks(example_values(device, 2, 9, 70) < 0.02))
+
+
+KERNEL = ItemKernel("masks", "row_reaches", _example)

@@ -20,7 +20,7 @@ from gaittorch.runtime.temporary import temporary_path
 
 PathLike = str | os.PathLike[str]
 PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel holds the CUDA sources inside the package; a checkout holds them beside it.
+# A wheel holds the kernels inside the package; a checkout holds them beside it.
 KERNELS = (PACKAGE if (PACKAGE / "kernels").is_dir() else PACKAGE.parent) / "kernels"
 STORE_INDEX = "store.json"
 
@@ -79,7 +79,7 @@ def is_cached(path: Path) -> bool:
 @cache
 def code_digest() -> str:
     """Changes whenever the source does, so that no cached feature outlives its code."""
-    sources = sorted([*PACKAGE.rglob("*.py"), *KERNELS.glob("*.cu")])
+    sources = sorted([*PACKAGE.rglob("*.py"), *KERNELS.glob("*.cu"), *KERNELS.glob("*.py")])
     return digest(*(source.read_bytes() for source in sources))
 
 

@@ -24,6 +24,12 @@ _MAX_THREADS = 8
 _in_pool = ContextVar("in_pool", default=False)
 
 
+def free_threads(device: torch.device) -> int:
+    """The most threads that a :func:`threaded_map` could use from here."""
+    alone = device.type != "cpu" or is_traced() or _in_pool.get()
+    return 1 if alone else min(torch.get_num_threads(), _MAX_THREADS)
+
+
 def threaded_map[Item, Outcome](
     function: Callable[[Item], Outcome],
     items: Iterable[Item],
@@ -38,8 +44,7 @@ def threaded_map[Item, Outcome](
     """
     cores, items = torch.get_num_threads(), iter(items)
     first = [*islice(items, 2)]
-    alone = device.type != "cpu" or is_traced() or _in_pool.get()
-    threads = 1 if alone else min(cores, _MAX_THREADS)
+    threads = free_threads(device)
     if threads > 1 and len(first) > 1:
         threads = min(threads, budget_bytes(device) // max(item_bytes, 4 * tile_bytes(device)))
     if threads < 2 or len(first) < 2:

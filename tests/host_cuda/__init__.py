@@ -1,4 +1,4 @@
-"""A stand-in for CuPy that compiles kernels for the host, so that the real launcher runs them."""
+"""A stand-in for CuPy that compiles ``kernels/*.cu`` for the host, under the real launcher."""
 
 import ctypes
 import os
@@ -15,9 +15,11 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from gaittorch.diagnostics.installation import KERNELS
-from gaittorch.runtime import kernels
+import gaittorch.methods  # noqa: F401  (It brings in every kernel.)
+from gaittorch.runtime import cuda_kernels
+from gaittorch.runtime.kernels import ALL_KERNELS
 
+KERNELS = [kernel for kernel in ALL_KERNELS if isinstance(kernel, cuda_kernels.CudaKernel)]
 SHARED_BYTES = 227 << 10  # An H100's.
 
 
@@ -47,6 +49,21 @@ def _compiled(sources):
         return ctypes.CDLL(_build(sources, folder))
 
 
+def nvrtc_log(source, architecture, *options):
+    """NVRTC's warnings about a source, which must compile. CuPy also sets ``-ftz``."""
+    from cuda.bindings import nvrtc
+
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+    words = [
+        word.encode() for word in (f"--gpu-architecture=sm_{architecture}", "-ftz=true", *options)
+    ]
+    nvrtc.nvrtcCompileProgram(program, len(words), words)
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert nvrtc.nvrtcGetCUBINSize(program)[1], log.decode()
+    return log.strip(b"\0 \n").decode()
+
+
 def install(monkeypatch):
     """Make CPU tensors take the kernel path. Returns the list of names launched, as it grows."""
     launched = []
@@ -64,13 +81,10 @@ def install(monkeypatch):
         call.max_dynamic_shared_size_bytes = 48 << 10
         return call
 
-    cuda = SimpleNamespace(Device=nullcontext, Stream=SimpleNamespace(from_external=nullcontext))
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda, __spec__="emulated"))
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: None)
+    monkeypatch.setattr(cuda_kernels, "on_torch_stream", nullcontext)
     properties = SimpleNamespace(shared_memory_per_block_optin=SHARED_BYTES)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: properties)
-    monkeypatch.setattr(kernels, "_DEVICE_TYPE", "cpu")
-    monkeypatch.setattr(kernels, "has_cupy", lambda: True)
+    monkeypatch.setattr(cuda_kernels.CudaKernel, "device_types", ("cpu",))
     for kernel in KERNELS:
         monkeypatch.setattr(kernel, "_faults", {})
         monkeypatch.setitem(vars(kernel), "_function", raw_kernel(kernel.name))
@@ -79,7 +93,7 @@ def install(monkeypatch):
 
 def record(monkeypatch):
     """Returns a list, as it grows, of each launch and the bytes that it started from."""
-    launches, launch = [], kernels.Kernel.launch
+    launches, launch = [], cuda_kernels.CudaKernel.launch
 
     def recording(kernel, blocks, threads, *arguments, shared_bytes=0):
         values = [
@@ -91,7 +105,7 @@ def record(monkeypatch):
         launches.append((kernel.name, (blocks, threads, shared_bytes), values))
         launch(kernel, blocks, threads, *arguments, shared_bytes=shared_bytes)
 
-    monkeypatch.setattr(kernels.Kernel, "launch", recording)
+    monkeypatch.setattr(cuda_kernels.CudaKernel, "launch", recording)
     return launches
 
 

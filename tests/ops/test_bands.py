@@ -1,6 +1,7 @@
 """The descriptors of ``fused``, against loops over single pixels in float64."""
 
 import math
+from contextlib import nullcontext
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,9 @@ import torch
 from gaittorch import ops
 from gaittorch.data import Walker
 from gaittorch.ops import bands
+from gaittorch.ops.pooling import pool_bands
+from gaittorch.runtime.kernels import pytorch_only
+from gaittorch.runtime.memory import memory_budget
 from tests.oracles import CLOCKWISE, direction_histogram, row_reach
 
 BANDS = 4
@@ -110,7 +114,7 @@ def test_leg_spread_is_the_rms_distance_of_the_lower_legs_from_the_centre(masks)
         _, columns = mask[int(len(mask) * 46 / 64) :].nonzero()
         distances = columns - mask.shape[1] // 2
         expected.append(np.sqrt(np.mean(distances**2)) if len(distances) else 0)
-    np.testing.assert_allclose(bands.leg_spread(frames).cpu(), expected, rtol=1e-6)
+    np.testing.assert_allclose(bands.leg_spread(ops.pack_masks(frames)).cpu(), expected, rtol=1e-6)
 
 
 def pooled(channels, references):
@@ -121,30 +125,28 @@ def pooled(channels, references):
     return np.vstack([channels.mean(0), channels.std(0), covariances])
 
 
-@pytest.mark.parametrize(("dtype", "atol"), [(torch.float32, 1e-4), (torch.float64, 1e-10)])
-@pytest.mark.parametrize("cuts", [[], [16], [1, 17, 17, 18, 60], range(1, 74, 6)], ids=str)
-def test_pooling_gives_each_walks_moments_however_it_is_cut(cuts, dtype, atol, device):
+@pytest.mark.parametrize("context", [nullcontext, pytorch_only])
+def test_pooling_gives_each_walks_moments_however_it_is_tiled(context, device):
     lengths = [0, 1, 16, 0, 17, 40, 0]
-    references = torch.randn(74, 2, dtype=dtype)
+    masks = (torch.rand(74, 16, 12) < 0.6).byte()
+    masks[1:17] = masks[1]  # A level far above the deviation can spoil a variance.
+    rates, references = torch.rand(74), torch.randn(74, 2)
     references[17:34, 1] = 3  # A reference that stands still.
-    # A level far above the deviation would spoil a variance taken from sums of squares.
-    channels = (torch.randn(5, 74, dtype=dtype).T + references[:, :1] + 100).to(device)
-    walks = zip(
-        *(part.cpu().double().split(lengths) for part in (channels, references)), strict=True
-    )
+    later = torch.cat([masks[1:], masks[-1:]])
+    channels = bands.band_descriptors(masks, later, masks.flip(0), rates, BANDS).flatten(1)
+    walks = zip(*(part.double().split(lengths) for part in (channels, references)), strict=True)
     expected = [pooled(*(part.numpy() for part in walk)) for walk in walks]
-    pieces = iter(channels.tensor_split(list(cuts)))
-    result = bands.pool_over_time(pieces, torch.tensor(lengths).to(device), references.to(device))
-    assert result.dtype == dtype
-    np.testing.assert_allclose(result.cpu(), expected, atol=atol, rtol=0)
+    packed = (ops.pack_masks(part.to(device)) for part in (masks, masks.flip(0)))
+    others = (part.to(device) for part in (rates, references, torch.tensor(lengths)))
+    with context(), memory_budget("1MB"):
+        result = pool_bands(*packed, *others)
+    np.testing.assert_allclose(result.transpose(1, 2).flatten(2).cpu(), expected, atol=1e-5)
 
 
-def test_gradients_pass_back_through_the_descriptors_and_their_pooling():
-    def describe(dx, dy, change, references):
-        parts = bands.band_gradients((dx, dy), 1), bands.band_flow((dx, dy), change, 1)
-        pieces = torch.cat(parts, 2).flatten(1).tensor_split([2])
-        return bands.pool_over_time(pieces, torch.tensor([3, 2]), references)
+def test_gradients_pass_back_through_the_descriptors():
+    def describe(dx, dy, change):
+        return bands.band_gradients((dx, dy), 1), bands.band_flow((dx, dy), change, 1)
 
-    shapes = (5, 2, 4), (5, 2, 4), (5, 2, 4), (5, 2)
+    shapes = [(5, 2, 4)] * 3
     inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     assert torch.autograd.gradcheck(describe, inputs, fast_mode=True)

@@ -14,9 +14,10 @@ from torch import Tensor
 from gaittorch.models.base import check_positive
 from gaittorch.models.dynamics.rbf import RBFNetwork, gaussians
 from gaittorch.models.dynamics.trajectories import sample_counts, steps_of
+from gaittorch.runtime.cuda_kernels import WARP, CudaKernel, most_shared_bytes
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.kernels import WARP, Kernel, example_values, most_shared_bytes
+from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.memory import tiles
 
 _WARPS = 16
@@ -227,4 +228,4 @@ def _example(device: torch.device) -> Tensor:
     return law.coefficients(regressors @ regressors.mT, changes, valid, 0.04)
 
 
-KERNEL = Kernel("adaptive_law", _example, atol=1e-5)
+KERNEL = CudaKernel("adaptive_law", _example, atol=1e-5)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from gaittorch.ops.segments import segment_sum, starts
-from gaittorch.runtime.kernels import Kernel, example_values
+from gaittorch.runtime.cuda_kernels import CudaKernel
+from gaittorch.runtime.kernels import example_values
 
 _THREADS = 256
 
@@ -84,5 +85,5 @@ def _norms_example(device: torch.device) -> Tensor:
     return mean_norms(predicted, drive, torch.tensor([11, 4], device=device))
 
 
-FILTER_KERNEL = Kernel("estimator_filter", _filter_example)
-NORMS_KERNEL = Kernel("estimator_norms", _norms_example)
+FILTER_KERNEL = CudaKernel("estimator_filter", _filter_example)
+NORMS_KERNEL = CudaKernel("estimator_norms", _norms_example)

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from gaittorch.models.svm.smo import MAX_GUESS_VARIABLES, MIN_CURVATURE, solve_problems
 from gaittorch.ops.segments import starts
-from gaittorch.runtime.kernels import SHARED_BYTES, WARP, Kernel, example_values, team_size
+from gaittorch.runtime.cuda_kernels import SHARED_BYTES, WARP, CudaKernel, team_size
+from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.memory import tiles
 
 _BYTES_PER_VARIABLE = 128
@@ -177,4 +178,4 @@ def _example(device: torch.device) -> Tensor:
     return torch.cat([solution.alpha, solution.bias], 1)
 
 
-KERNEL = Kernel("pair_solver", _example, atol=1e-4)
+KERNEL = CudaKernel("pair_solver", _example, atol=1e-4)
