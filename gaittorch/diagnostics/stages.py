@@ -169,13 +169,11 @@ def mlp(sample: Sample) -> Work:
 
 
 def metric(sample: Sample) -> Work:
-    """One of the parts of ``fused``: a whitening, a kernel matrix and its factor."""
-    rows, people = sample.rows[:, :1024].contiguous(), sample.people
+    """The regression in one of the parts of ``fused``: a kernel matrix and its factor."""
+    rows, people = torch.nn.functional.normalize(sample.rows[:, :512]), sample.people
     count, size = rows.shape
-    side = min(count, size)
-    operations = side * size * (count + size) + count * size * (2 * size + count) + count**3 / 3
-    job = partial(learn_metric, rows, people, size=51, gamma=1.5, ridge=0.5, landmarks=count)
-    return Work(job, 2 * rows.nbytes + 4 * size**2, operations)
+    job = partial(learn_metric, rows, people, size=51, gamma=1.2, ridge=0.15, landmarks=count)
+    return Work(job, 2 * rows.nbytes, count**2 * size + count**3 / 3)
 
 
 def bank_learning(sample: Sample) -> Work:

@@ -1,70 +1,73 @@
-"""A metric learned in closed form: kernel ridge regression onto the training identities."""
+"""A metric between people, learned in closed form by kernel ridge regression onto identities."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaittorch.models.base import class_means, evenly_spaced
-from gaittorch.models.pca import PCA
+from gaittorch.models.base import evenly_spaced
 from gaittorch.models.similarity import Similarity
+from gaittorch.models.whitening import cholesky, within_people
 from gaittorch.ops.products import inner_products
+from gaittorch.ops.segments import starts
 from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.memory import require, tiles
 
-METRIC_KEYS = ("whitening", "anchors", "weights")
-_VARIANCE_OFFSET = 0.1  # Of the mean variance, added before any whitening.
+_VARIANCE_OFFSET = 0.1  # Of the mean variance, added before the predictions are whitened.
 _JITTER = 1e-3
 _MAX_TARGETS = 512
+_MAX_PER_PERSON = 32  # Enough of their samples to show how their predictions vary.
 
 
 @full_precision()
 def learn_metric(
     samples: Tensor, people: Tensor, *, size: int, gamma: float, ridge: float, landmarks: int
-) -> dict[str, Tensor]:
+) -> tuple[Tensor, Tensor]:
     """Learn a map under which one person's samples are close, for :func:`apply_metric`.
 
-    The samples are half whitened within people, and brought to unit length. A Gaussian kernel
-    regresses them onto who they are. Of that prediction, the ``size`` strongest directions are
-    kept, and whitened within people. New people are thus described by whom they resemble.
+    A Gaussian kernel regresses the samples onto who they are. Of that prediction, the ``size``
+    strongest directions are kept, and whitened within people. New people are thus described by
+    whom they resemble.
 
     Args:
-        samples: Centred, shape (N, D), sorted by person.
+        samples: Of unit length, shape (N, D), sorted by person.
         people: Their numbers from 0, shape (N,).
         size: The most values of an embedding.
         gamma: The kernel is exp(gamma * (cosine - 1)), so a larger one is narrower.
         ridge: The weight of the regression's penalty.
         landmarks: With more samples than this, the kernel is taken against that many of them
             (Nystrom's method), in tiles, so that time is linear in N.
+
+    Returns:
+        The anchors that the kernel is taken against, shape (M, D), and their weights (M, size).
     """
     sizes = people.bincount()
-    whitening = _whitening(samples, people, power=0.5)
-    samples = F.normalize(inner_products(samples, whitening))
     count = min(landmarks, len(samples))
-    require(32 * count**2, f"a kernel on {count:,} landmarks (a setting)", samples.device)
+    require(16 * count**2, f"a kernel on {count:,} landmarks (a setting)", samples.device)
     anchors = evenly_spaced(samples, count)
     codes = _identity_codes(len(sizes), samples)
     targets = codes - (sizes.to(codes) @ codes) / len(samples)
 
-    gram = _kernel(anchors, anchors, gamma)
+    gram = _gaussian(Similarity("linear").gram(anchors), gamma)
     if count == len(samples):
-        gram.diagonal().add_(ridge)
-        weights = _solve_positive_definite(gram, targets[people])
+        weights = _solve(cholesky(gram, ridge), targets[people])
         predicted = targets[people] - ridge * weights
     else:
         weights = _through_landmarks(samples, targets, people, anchors, gram, gamma, ridge)
-        predicted = _predict(samples, anchors, weights, gamma)
+        rows = _few_of_each(people, sizes)
+        predicted, people = _predict(samples[rows], anchors, weights, gamma), people[rows]
 
+    size = min(size, len(sizes) - 1, targets.shape[1])
     strongest = torch.linalg.eigh((predicted.T @ predicted).double()).eigenvectors
-    strongest = strongest[:, -min(size, len(sizes) - 1) :].to(samples)
-    weights = weights @ strongest @ _whitening(predicted @ strongest, people, power=1).T
-    return dict(zip(METRIC_KEYS, (whitening, anchors, weights), strict=True))
+    strongest = strongest[:, -size:].to(samples)
+    factor = cholesky(within_people(predicted @ strongest, people, size), _VARIANCE_OFFSET)
+    whitened = torch.linalg.solve_triangular(factor, strongest.T, upper=False)
+    return anchors, weights @ whitened.T
 
 
 @full_precision()
-def apply_metric(samples: Tensor, learned: dict[str, Tensor], *, gamma: float) -> Tensor:
+def apply_metric(samples: Tensor, anchors: Tensor, weights: Tensor, *, gamma: float) -> Tensor:
     """Embeddings of unit length, to be compared by their inner product."""
-    samples = F.normalize(inner_products(samples, learned["whitening"]))
-    return F.normalize(_predict(samples, learned["anchors"], learned["weights"], gamma))
+    return F.normalize(_predict(samples, anchors, weights, gamma))
 
 
 def _through_landmarks(
@@ -76,30 +79,34 @@ def _through_landmarks(
     gamma: float,
     ridge: float,
 ) -> Tensor:
-    """Solve (K'K + ridge * gram) W = K'Y, where K is the kernel of the samples with the anchors."""
-    # All kernel values share a large part. Summed without it, K'K loses little to float32.
+    """Solve (K'K + ridge * gram) W = K'Y, where K is the kernel of the samples with the anchors.
+
+    All rows of K share a large part, whose square would swamp float32. So W is held to predict 0
+    for that part, as suits centred targets, and then it can be left out of K.
+    """
     shared = gram.mean(1, keepdim=True)
-    normal = gram.to(torch.float64, copy=True).mul_(ridge)
-    total = normal.new_zeros(len(gram), 1)
-    moments = normal.new_zeros(len(gram), targets.shape[1])
+    normal = gram.mul_(ridge)
+    moments = gram.new_zeros(len(gram), targets.shape[1])
     for tile in _tiles(samples, anchors):
-        kernel = _kernel(anchors, samples[tile], gamma).sub_(shared)
+        kernel = _gaussian(inner_products(anchors, samples[tile]), gamma).sub_(shared)
         for columns, block in Similarity("linear").lower_blocks(kernel):
             normal[columns.start :, columns] += block
-        total += kernel.sum(1, keepdim=True)
-        # The targets add up to 0, so the shared part adds nothing here.
-        moments += inner_products(kernel, targets[people[tile]].T.contiguous())
-    summed = normal.diagonal().mean() - ridge
-    rounding = 4 * torch.finfo(gram.dtype).eps * summed * len(gram) ** 0.5
-    shared = shared.double()
-    normal.addmm_(shared, (total + len(samples) * shared).T).addmm_(total, shared.T)
-    normal.diagonal().add_(ridge * _JITTER + rounding)
-    return _solve_positive_definite(normal, moments).to(gram)
+        moments += inner_products(kernel, targets[people[tile]].T)
+    rounding = 4 * torch.finfo(gram.dtype).eps * normal.diagonal().mean() * len(gram) ** 0.5
+    solved = _solve(cholesky(normal, ridge * _JITTER + rounding), torch.cat([moments, shared], 1))
+    free, correction = solved[:, :-1], solved[:, -1:]
+    return free - correction * (shared.T @ free) / (shared.T @ correction)
 
 
-def _solve_positive_definite(matrix: Tensor, targets: Tensor) -> Tensor:
-    """For a positive definite matrix, of which only the lower triangle is read."""
-    factor = torch.linalg.cholesky(matrix)  # cholesky_solve would copy it.
+def _few_of_each(people: Tensor, sizes: Tensor) -> Tensor:
+    """Evenly spaced rows of each person."""
+    places = torch.arange(len(people), device=people.device) - starts(sizes)[people]
+    steps = (sizes + _MAX_PER_PERSON - 1) // _MAX_PER_PERSON
+    return (places % steps[people] == 0).nonzero()[:, 0]
+
+
+def _solve(factor: Tensor, targets: Tensor) -> Tensor:
+    """As ``cholesky_solve``, which would copy the factor."""
     half = torch.linalg.solve_triangular(factor, targets, upper=False)
     return torch.linalg.solve_triangular(factor.T, half, upper=True)
 
@@ -113,20 +120,8 @@ def _identity_codes(people: int, like: Tensor) -> Tensor:
     return F.normalize(codes.to(like))
 
 
-def _whitening(samples: Tensor, people: Tensor, *, power: float) -> Tensor:
-    """The matrix that scales each direction by its spread within people, to minus ``power``."""
-    pca = PCA().fit(samples - class_means(samples, people)[people])
-    axes, size = pca.components_, samples.shape[1]
-    # With fewer samples than values, the directions that were never seen have only the offset.
-    unseen = _VARIANCE_OFFSET ** (-power / 2)
-    scales = (pca.explained_variance_ratio_ * size + _VARIANCE_OFFSET) ** (-power / 2) - unseen
-    matrix = inner_products((axes.T * scales).contiguous(), axes.T.contiguous()).contiguous()
-    matrix.diagonal().add_(unseen)
-    return matrix
-
-
-def _kernel(samples: Tensor, anchors: Tensor, gamma: float) -> Tensor:
-    return inner_products(samples, anchors).sub_(1).mul_(gamma).exp_()
+def _gaussian(cosines: Tensor, gamma: float) -> Tensor:
+    return cosines.sub_(1).mul_(gamma).exp_()
 
 
 def _tiles(samples: Tensor, anchors: Tensor) -> list[slice]:
@@ -134,5 +129,7 @@ def _tiles(samples: Tensor, anchors: Tensor) -> list[slice]:
 
 
 def _predict(samples: Tensor, anchors: Tensor, weights: Tensor, gamma: float) -> Tensor:
-    columns, parts = weights.T.contiguous(), _tiles(samples, anchors)
-    return torch.cat([inner_products(_kernel(samples[t], anchors, gamma), columns) for t in parts])
+    def predict(tile: slice) -> Tensor:
+        return inner_products(_gaussian(inner_products(samples[tile], anchors), gamma), weights.T)
+
+    return torch.cat([predict(tile) for tile in _tiles(samples, anchors)])

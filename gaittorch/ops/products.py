@@ -6,7 +6,7 @@ from torch.backends import mkldnn
 
 from gaittorch.runtime.devices import full_precision
 
-_MIN_MULTIPLICATIONS = 1 << 26
+_MIN_MULTIPLICATIONS = 1 << 24
 _MIN_VALUES = 1 << 20  # Of a large matrix that a few rows are multiplied with.
 _FEW_ROWS = 64
 

@@ -10,9 +10,11 @@ from torch import Tensor
 from gaittorch.methods import traits_of
 from gaittorch.methods.table import FeatureTable
 from gaittorch.runtime import ranks
-from gaittorch.runtime.memory import tiles
+from gaittorch.runtime.memory import budget_bytes, tiles
 from gaittorch.runtime.progress import progress_bar
 from gaittorch.runtime.threads import threaded_map
+
+_PART_BYTES = 256 << 20  # Allowed for learning one part, beside its share of the features.
 
 
 def number_people(subjects: Iterable[str], device: torch.device) -> tuple[list[str], Tensor]:
@@ -22,14 +24,23 @@ def number_people(subjects: Iterable[str], device: torch.device) -> tuple[list[s
 
 
 def fit_on(method: Any, table: FeatureTable, people: Tensor) -> None:
-    """Fit on the device of ``people``. The ranks share a method that is fitted in parts."""
+    """Fit on the device of ``people``. Ranks and threads share a method's parts, if any."""
     if not (count := traits_of(method).fit_parts):
         method.fit(table.read(people.device), people)
         return
 
+    def learn_part(part: int) -> dict[str, Tensor]:
+        return method.learn_part(part, table, people)
+
     def learn(parts: Iterator[int]) -> Iterator[dict[str, Tensor]]:
-        for part in parts:
-            yield method.learn_part(part, table, people)
+        shares: Iterator[dict[str, Tensor]] = map(learn_part, parts)
+        if traits_of(method).thread_safe:
+            held = _PART_BYTES + len(table) * table.row_bytes // count
+            # With no more threads than parts, the other cores share their operations.
+            held = max(held, budget_bytes(people.device) // count)
+            shares = threaded_map(learn_part, parts, people.device, item_bytes=held)
+        for share in shares:
+            yield share
             bar.update(ranks_at_work)
 
     ranks_at_work = ranks.count()

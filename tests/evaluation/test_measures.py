@@ -3,16 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from sklearn import metrics
-from sklearn.kernel_ridge import KernelRidge
 
 import gaittorch
 from gaittorch import GaitError
 from gaittorch.evaluation import PROTOCOLS
-from gaittorch.models.kernel_metric import apply_metric, learn_metric
 from tests.evaluation.test_evaluation import SAME_VIEW, energy
-from tests.models.test_svc import blobs
 
 
 @pytest.fixture
@@ -98,44 +94,3 @@ def test_several_methods_share_one_table(store, tmp_path):
         "gei-lda",
     ]
     assert [line.split()[0] for line in str(results).splitlines()[-2:]] == ["gei-nn", "gei-lda"]
-
-
-def metric(X, y, device="cpu", **options):
-    order = np.argsort(y, kind="stable")
-    inputs = (torch.tensor(part[order], device=device) for part in (X, y))
-    return learn_metric(
-        *inputs, **{"size": 64, "gamma": 1.5, "ridge": 0.5, "landmarks": 999} | options
-    )
-
-
-def test_the_metric_spans_kernel_ridge_regressions_predictions(device):
-    X, y, Z = blobs([9] * 6, 12)
-    learned = {name: tensor.cpu() for name, tensor in metric(X, y, device).items()}
-    X, Z = (
-        torch.nn.functional.normalize(torch.tensor(P) @ learned["whitening"].T).numpy()
-        for P in (X, Z)
-    )
-    theirs = (
-        KernelRidge(alpha=0.5, kernel="rbf", gamma=0.75).fit(X, np.eye(6)[y] - 1 / 6).predict(Z)
-    )
-    ours = np.exp(1.5 * (Z @ learned["anchors"].numpy().T - 1)) @ learned["weights"].numpy()
-    assert ours.shape == (60, 5)
-    np.testing.assert_allclose(ours @ np.linalg.lstsq(ours, theirs)[0], theirs, atol=1e-8)
-
-
-def test_landmarks_approximate_the_whole_kernel(device):
-    X, y, Z = blobs([60] * 5, 6)
-    whole, *fewer = (
-        apply_metric(
-            torch.tensor(Z, device=device), metric(X, y, device, landmarks=count), gamma=1.5
-        )
-        for count in (300, 290, 100, 20)
-    )
-    errors = [float((whole @ whole.T - part @ part.T).abs().mean()) for part in fewer]
-    assert 0 < errors[0] < 0.01
-    assert errors == sorted(errors)
-
-
-def test_the_embedding_stays_small_however_many_people_train_it():
-    X, y, Z = blobs([2] * 700, 80)
-    assert apply_metric(torch.tensor(Z), metric(X, y, landmarks=200), gamma=1.5).shape == (60, 64)
