@@ -71,16 +71,21 @@ def gradient_histograms(
         above, row, below = images[image, y - reach], images[image, y], images[image, y + reach]
         # The row is worked out just past the end of the list, and then joins it.
         end = count
-        for x in range(width):
-            ys[at(end + x)] = np.float32(below[x]) - np.float32(above[x])
-        xs[at(end)] = ZERO
-        xs[at(end + width - 1)] = ZERO
         for x in range(1, width - 1):
             xs[at(end + x)] = np.float32(row[at(x + 1)]) - np.float32(row[at(x - 1)])
-        row_start = y // tall * row_size
+        xs[at(end)] = ZERO
+        xs[at(end + width - 1)] = ZERO
+        first, last = np.int32(width), np.int32(0)
         for x in range(len(starts)):
+            dy = np.float32(below[x]) - np.float32(above[x])
+            ys[at(end + x)] = dy
+            is_edge = (dy != ZERO) | (xs[at(end + x)] != ZERO)
+            first = min(first, np.int32(x if is_edge else width))
+            last = max(last, np.int32(x + 1 if is_edge else 0))
+        row_start = y // tall * row_size
+        for x in range(np.int64(first), np.int64(last)):
             dx, dy = xs[at(end + x)], ys[at(end + x)]
-            count = _list(dx, dy, row_start + starts[x], xs, ys, slots, count)
+            count = _list(dx, dy, row_start + starts[at(x)], xs, ys, slots, count)
     _add_up(xs, ys, slots, count, bins, laps, nudge, sums[image])
 
 

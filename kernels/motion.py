@@ -54,7 +54,7 @@ def subpixel_motion(
             there += dy * pitch + dx
             # Only pixels count that are off the border, and have a match inside the image.
             x0, x1 = max(1, -dx) - left, width - max(1, dx) - left
-            y0, y1 = max(max(1, -dy) - top, 0), min(height - max(1, dy) - top, block)
+            y0, y1 = max(1, -dy) - top, height - max(1, dy) - top
             if block == USUAL_BLOCK:
                 sums = _taylor_sums(values, here, there, pitch, USUAL_BLOCK, x0, x1, y0, y1)
             else:
@@ -95,6 +95,8 @@ def _best_move(
             for x in range(block):
                 error = levels[at(here + y * pitch + x)] - levels[at(start + y * pitch + x)]
                 cost = np.int32(cost + np.abs(np.int16(error)))
+        if block == USUAL_BLOCK:  # Told that it fits 16 bits, the compiler adds in those.
+            cost = np.int32(np.int16(cost))
         best = move if cost < least else best
         least = min(cost, least)
     return best
@@ -105,7 +107,7 @@ def _taylor_sums(
 ) -> tuple[Real, ...]:
     """The terms of the least-squares problem, over those columns and rows of the block."""
     xx, xy, yy, error_x, error_y = ZERO, ZERO, ZERO, ZERO, ZERO
-    for y in range(y0, y1):
+    for y in range(max(y0, 0), min(y1, block)):
         for x in range(block):
             pixel = here + y * pitch + x
             weight = ONE if (x >= x0) & (x < x1) else ZERO

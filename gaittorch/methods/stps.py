@@ -111,7 +111,7 @@ class MotionSpectra(ClassifierMethod):
             raise DataError("source=grey needs video, and these walks are from silhouettes.")
         (total, height, width), device = frames.shape, frames.device
         usable, rate = batch.successors(_MAX_INTERVAL_S, growth=_MOTION_GROWTH)
-        rate, places = rate[:, None, None], None
+        places = None
         if only is not None and not is_asynchronous(device):  # A GPU would have to wait.
             needed = only | only.roll(1)
             needed[0] = True
@@ -121,10 +121,10 @@ class MotionSpectra(ClassifierMethod):
         def describe_tile(tile: slice) -> Tensor:
             rows = torch.arange(tile.start, tile.stop + 1, device=device)
             with_next = frames[rows.clamp(max=total - 1)]
-            pictures, motion = ops.dynamic_images(with_next, block=self.block, radius=self.radius)
-            return function(pictures.mul_(rate[tile]), motion * rate[tile, ..., None])
+            settings: Any = {"block": self.block, "radius": self.radius, "rates": rate[tile]}
+            return function(*ops.dynamic_images(with_next, **settings))
 
-        values = tiled(describe_tile, total, 22 * height * width, device, least=32, multiple=32)
+        values = tiled(describe_tile, total, 10 * height * width, device, least=32)
         return (values if places is None else values[places]), usable
 
 

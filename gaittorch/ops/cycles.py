@@ -15,8 +15,7 @@ from gaittorch.ops.segments import (
     starts,
     windows,
 )
-from gaittorch.runtime.devices import is_asynchronous
-from gaittorch.runtime.host import small_products
+from gaittorch.runtime.devices import full_precision
 from gaittorch.runtime.threads import tiled
 
 # Candidate strides fall by equal ratios, from about 3 s to one step under the shortest.
@@ -37,6 +36,7 @@ _WINDOW, _WINDOW_FPS = 128, 25
 _ROWS, _COLUMNS = 6, 11
 
 
+@full_precision()
 def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     """Measure the time of one stride (two steps) in each sequence.
 
@@ -209,7 +209,7 @@ def _leg_cells(frames: Frames) -> Tensor:
     pool = (cell[:, None] == torch.arange(_COLUMNS, device=device)).float()
 
     def cells_of(tile: slice) -> Tensor:
-        return small_products(levels(frames[tile, leg_rows]).float(), pool)
+        return levels(frames[tile, leg_rows]).float() @ pool
 
     return tiled(cells_of, total, 8 * _ROWS * width, device)
 
@@ -255,24 +255,9 @@ def _leg_power(
         signal = (signal - signal[:, :1]).mul_(weight)
         mean = signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
         signal = signal.addcmul(mean, weight, value=-1)
-        moments = times[rows[tile]]
-        if is_asynchronous(device):  # A GPU would have to wait for the count of distinct times.
-            waves = _waves(moments, hertz)
-        else:
-            distinct, places = moments.unique(return_inverse=True)
-            waves = _waves(distinct, hertz).index_select(0, places.flatten())
-            waves = waves.unflatten(0, places.shape)
-        # In bands of frequency, each product is small enough for the quick route.
-        bands = waves.movedim(1, 3).tensor_split(3, 2)
-        sums = torch.cat([small_products(band, signal[:, None]) for band in bands], 2)
-        power = sums.square().sum(1)
+        phase = 2 * math.pi * hertz[:, None] * times[rows[tile, None]]
+        power = (phase.cos() @ signal).square() + (phase.sin() @ signal).square()
         return torch.stack([power[..., odd_count:].sum(2), power[..., :odd_count].sum(2)], 1)
 
     power = tiled(power_of, len(rows), 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device)
     return segment_sum(power, counts)
-
-
-def _waves(times: Tensor, hertz: Tensor) -> Tensor:
-    """The cosine and sine of each frequency at each time, shape (..., 2, len(hertz))."""
-    phase = 2 * math.pi * hertz * times[..., None]
-    return torch.stack([phase.cos(), phase.sin()], -2)

@@ -36,7 +36,8 @@ def root(values: Tensor) -> Tensor:
     """The square root, with a gradient of 0 at 0, where most of a silhouette's values are."""
     if values.requires_grad:
         return values.clamp(min=torch.finfo(values.dtype).tiny).sqrt() * (values > 0)
-    return values.sqrt()
+    # On a CPU, sqrt is ten times slower than this where many values are 0.
+    return values.rsqrt().reciprocal_() if values.is_cpu else values.sqrt()
 
 
 def kernel_pixels(frames: Frames) -> Tensor:

@@ -72,7 +72,7 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
         return _estimate(levels(first[tile]), levels(second[tile]).to(like), block, radius)
 
     pixels = (height + 2 * radius) * (width + 2 * radius)
-    return tiled(estimate, count, (8 if has_kernel else 96) * pixels, first.device)
+    return tiled(estimate, count, (4 if has_kernel else 96) * pixels, first.device)
 
 
 def _estimate(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:

@@ -10,13 +10,16 @@ from gaittorch.runtime.item_kernels import ItemKernel, Workspace
 from gaittorch.runtime.kernels import example_values
 
 
-def dynamic_images(frames: Frames, *, block: int = 8, radius: int = 2) -> tuple[Tensor, Tensor]:
+def dynamic_images(
+    frames: Frames, *, block: int = 8, radius: int = 2, rates: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Each edge's strength times its speed toward the next frame. What is still stays black.
 
     Args:
         frames: Consecutive masks or grey frames, shape (F, H, W). They are smoothed first.
         block: The side of the blocks whose motion :func:`subpixel_motion` finds.
         radius: The largest whole motion that it tries.
+        rates: A factor for each frame's motion, shape (F - 1,), to even out frame rates.
 
     Returns:
         The pictures, shape (F - 1, H, W), and the motion that they show, shape
@@ -29,9 +32,11 @@ def dynamic_images(frames: Frames, *, block: int = 8, radius: int = 2) -> tuple[
         >>> pictures.shape, motion.shape
         (torch.Size([9, 64, 44]), torch.Size([9, 8, 5, 2]))
     """
-    images = smooth(frames).div_(255)
+    images = smooth(frames)
     motion = subpixel_motion(images[:-1], images[1:], block=block, radius=radius)
-    return moving_edges(images[:-1], motion, block), motion
+    if rates is not None:
+        motion = motion * rates[:, None, None, None]
+    return moving_edges(images[:-1], motion / 255, block), motion
 
 
 def moving_edges(images: Tensor, motion: Tensor, block: int) -> Tensor:
