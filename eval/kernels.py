@@ -15,9 +15,11 @@ from gaittorch.models.svm.solver import solve_pairs
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.frames import levels
 from gaittorch.ops.hog import gradient_histograms
+from gaittorch.ops.legs import leg_cells, window_power
 from gaittorch.ops.moving_edges import moving_edges
 from gaittorch.ops.pooling import pool_bands
 from gaittorch.ops.products import inner_products
+from gaittorch.ops.segments import weighted_sums, windows
 from gaittorch.ops.signals import row_reaches
 
 NamedJobs = Iterator[tuple[str, Callable[[], object]]]
@@ -51,6 +53,12 @@ def _mask_jobs(store: Store, device: torch.device) -> NamedJobs:
     masks, total = batch.masks, len(batch.times)
     yield f"count_masks, {total} frames", partial(ops.energy_image, masks, batch.lengths)
     yield f"row_reaches, {total} frames", partial(row_reaches, masks)
+    yield f"count_cells, {total} frames", partial(leg_cells, masks)
+    rows, inside, _ = windows(batch.lengths, 128, total)
+    inputs = leg_cells(masks).flatten(1), _noise(device, total, 144), rows, inside, 69
+    yield f"window_power, {len(rows)} windows", partial(window_power, *inputs)
+    inputs = _noise(device, total, 768), batch.lengths, _noise(device, total, 5)
+    yield f"weighted_sums, {total} frames of 768 values", partial(weighted_sums, *inputs)
     inputs = masks, masks, torch.ones_like(batch.times), _noise(device, total, 2), batch.lengths
     yield f"pool_bands, {total} frames", partial(pool_bands, *inputs)
 

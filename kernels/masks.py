@@ -1,4 +1,4 @@
-"""Counts over bit-packed masks, for ``ops.energy_image`` and ``ops.edge_signals``."""
+"""Counts over bit-packed masks, for energy images, the gait period and outlines."""
 
 import numpy as np
 
@@ -19,6 +19,17 @@ def count_masks(item: int, bits: Array, ends: Array, spread: Array, counts: Arra
             counters += spread[at(bits[at(frame), place])]
         for bit in range(8):
             counts[sequence, at(8 * place + bit)] += np.int32((counters >> (8 * bit)) & 255)
+
+
+def count_cells(item: int, bits: Array, rows: Array, edges: Array, counts: Array) -> None:
+    """An item is a frame. In each of its ``rows``, a cell runs from one edge to the next."""
+    for row in range(len(rows)):
+        pixels = bits[item, at(rows[row])]
+        for cell in range(len(edges) - 1):
+            count = 0
+            for x in range(edges[cell], edges[cell + 1]):
+                count += (np.int64(pixels[at(x >> 3)]) >> (x & 7)) & 1  # type: ignore[assignment]
+            counts[item, row, cell] = np.float32(255 * count)
 
 
 def row_reaches(item: int, bits: Array, centre: int, reaches: Array) -> None:

@@ -6,17 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaittorch.ops.frames import Frames, check_images, levels
+from gaittorch.ops.frames import Frames, check_images
+from gaittorch.ops.legs import leg_cells, leg_power, spread_of
 from gaittorch.ops.segments import (
     check_lengths,
     elapsed,
     segment_ids_of,
     segment_sum,
     starts,
-    windows,
 )
-from gaittorch.runtime.devices import full_precision
-from gaittorch.runtime.threads import tiled
 
 # Candidate strides fall by equal ratios, from about 3 s to one step under the shortest.
 _SHORTEST_STRIDE_S, _PER_OCTAVE, _CANDIDATES = 0.6, 20, 49
@@ -32,11 +30,8 @@ _ALIAS_WEIGHT = 0.85
 # The chosen peak is placed by the amplitudes, with this weight on the stride's, among so many
 # candidates to each side.
 _STRIDE_WEIGHT, _NEAR = 0.8, 2
-_WINDOW, _WINDOW_FPS = 128, 25
-_ROWS, _COLUMNS = 6, 11
 
 
-@full_precision()
 def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     """Measure the time of one stride (two steps) in each sequence.
 
@@ -72,11 +67,11 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     steps = torch.arange(_CANDIDATES + _PER_OCTAVE, device=frames.device)
     hertz = 2 ** (steps / _PER_OCTAVE) / LONGEST_STRIDE_S
 
-    cells = _leg_cells(frames)
-    power = _leg_power(cells, lengths, times, intervals, hertz)
+    cells = leg_cells(frames)
+    power = leg_power(cells, lengths, times, intervals, hertz)
     # A rhythm above half the frame rate looks just like a slower one, which is the likelier.
     power = power.where(hertz * intervals[:, None, None] <= 0.5, _ALIAS_WEIGHT * power)
-    spread = _leg_spread(segment_sum(cells, lengths)) * frames.shape[2] / frames.shape[1]
+    spread = spread_of(segment_sum(cells, lengths)) * frames.shape[2] / frames.shape[1]
     evidence = _evidence(power, spread, strides=durations[:, None] * hertz[:_CANDIDATES])
 
     best = _refine_peak(_highest_peak(evidence), power.sum(1))
@@ -198,66 +193,3 @@ def _highest_peak(evidence: Tensor) -> Tensor:
     height, best = middle.where((middle > before) & (middle >= after), 0).max(1, keepdim=True)
     offsets = (after - before) / (2 * (2 * middle - before - after))
     return (1 + best + offsets.gather(1, best)).where(height > 0, math.nan)[:, 0]
-
-
-def _leg_cells(frames: Frames) -> Tensor:
-    """The foreground in a grid of cells on the lower legs, shape (F, rows, columns)."""
-    total, height, width = frames.shape
-    device = frames.device
-    leg_rows = (torch.linspace(0.66, 0.97, _ROWS, device=device) * height).long()
-    cell = torch.arange(width, device=device) * _COLUMNS // width
-    pool = (cell[:, None] == torch.arange(_COLUMNS, device=device)).float()
-
-    def cells_of(tile: slice) -> Tensor:
-        return levels(frames[tile, leg_rows]).float() @ pool
-
-    return tiled(cells_of, total, 8 * _ROWS * width, device)
-
-
-def _leg_spread(cells: Tensor) -> Tensor:
-    """The standard deviation of the shins and feet across the image, as a share of its width."""
-    mass = cells[:, _ROWS // 2 :].sum(1)
-    mass = mass / mass.sum(1, keepdim=True).clamp(min=1e-12)
-    x = torch.arange(_COLUMNS, device=cells.device) / _COLUMNS
-    centre = (mass * x).sum(1, keepdim=True)
-    return (mass * (x - centre) ** 2).sum(1).sqrt()
-
-
-def _timed_windows(lengths: Tensor, intervals: Tensor, total: int) -> tuple[Tensor, Tensor, Tensor]:
-    """As :func:`windows`, but frames are skipped or doubled so that a window lasts about 5 s.
-
-    A shorter one would blur slow strides, and a longer one has peaks that fall between candidates.
-    """
-    hop = 2 ** (-torch.log2(intervals * _WINDOW_FPS)).round().clamp(-1, 8)
-    taken = (lengths / hop).ceil().long()
-    places, inside, counts = windows(taken, _WINDOW, 2 * total)
-    segment_ids = segment_ids_of(counts, len(places))[:, None]
-    offsets = ((places - starts(taken)[segment_ids]) * hop[segment_ids]).floor().long()
-    return (starts(lengths)[segment_ids] + offsets).clamp(min=0), inside, counts
-
-
-def _leg_power(
-    cells: Tensor, lengths: Tensor, times: Tensor, intervals: Tensor, hertz: Tensor
-) -> Tensor:
-    """The spectra of the cells' even (left-right symmetric) and odd parts, shape (N, 2, hertz)."""
-    device = cells.device
-    rows, inside, counts = _timed_windows(lengths, intervals, len(cells))
-    middle = _COLUMNS // 2
-    left, right = cells[..., :middle], cells[..., middle + 1 :].flip(2)
-    # The middle column is its own mirror image, and is scaled so that it too counts twice.
-    parts = left - right, left + right, math.sqrt(2) * cells[..., middle]
-    channels, odd_count = torch.cat([part.flatten(1) for part in parts], 1), _ROWS * middle
-
-    def power_of(tile: slice) -> Tensor:
-        weight = inside[tile, :, None].float()
-        signal = F.embedding(rows[tile], channels)
-        # From its first value, so that a still cell is exactly 0 however its mean would round.
-        signal = (signal - signal[:, :1]).mul_(weight)
-        mean = signal.sum(1, keepdim=True) / weight.sum(1, keepdim=True).clamp(min=1)
-        signal = signal.addcmul(mean, weight, value=-1)
-        phase = 2 * math.pi * hertz[:, None] * times[rows[tile, None]]
-        power = (phase.cos() @ signal).square() + (phase.sin() @ signal).square()
-        return torch.stack([power[..., odd_count:].sum(2), power[..., :odd_count].sum(2)], 1)
-
-    power = tiled(power_of, len(rows), 12 * _WINDOW * (len(hertz) + _ROWS * _COLUMNS), device)
-    return segment_sum(power, counts)

@@ -1,12 +1,16 @@
 """Sequences of unequal length, laid end to end along the first axis."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from gaittorch.runtime.devices import full_precision, is_asynchronous, is_plain
+from gaittorch.runtime.devices import constant, is_asynchronous, is_plain
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.kernels import example_values
 
 # Reading lengths back from a GPU stalls it, so the totals of those checked here are remembered.
 _checked_totals = WeakIdKeyDictionary()
@@ -87,12 +91,19 @@ def windows(lengths: Tensor, size: int, total: int) -> tuple[Tensor, Tensor, Ten
     return rows.minimum(last), rows <= last, counts
 
 
-@full_precision()
 def weighted_sums(values: Tensor, lengths: Tensor, weights: Tensor) -> Tensor:
     """``weights.T @ values`` within each sequence: shapes (F, C) and (F, K) give (N, K, C)."""
-    rows, inside, counts = windows(lengths, 32, len(values))
-    windowed = values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-    return segment_sum((weights[rows] * inside[..., None]).mT @ windowed, counts)
+    if not KERNEL.accepts(values, weights, lengths):
+        return torch.stack(
+            [segment_sum(values * column[:, None], lengths) for column in weights.T], 1
+        )
+    sums = values.new_empty(len(lengths), weights.shape[1], values.shape[1])
+    # A CPU wants long loops, and a GPU many threads.
+    chunk = 4 if is_asynchronous(values.device) else 1024
+    items = sums.shape[:2].numel() * math.ceil(values.shape[1] / chunk)
+    inputs = values.contiguous(), weights.contiguous(), boundaries(lengths)
+    KERNEL.launch(items, *inputs, Workspace(values.dtype, chunk), sums)
+    return sums
 
 
 def elapsed(times: Tensor, lengths: Tensor, total: int) -> Tensor:
@@ -101,3 +112,11 @@ def elapsed(times: Tensor, lengths: Tensor, total: int) -> Tensor:
         raise InputError(f"times must have shape ({total},), not {tuple(times.shape)}.")
     times = times.to(lengths.device)
     return (times - times[starts(lengths)[segment_ids_of(lengths, total)]]).float()
+
+
+def _example(device: torch.device) -> Tensor:
+    values, lengths = example_values(device, 7, 11), constant([5, 0, 2], torch.int64, device)
+    return weighted_sums(values, lengths, values[:, :3])
+
+
+KERNEL = ItemKernel("spectra", "weighted_sums", _example)

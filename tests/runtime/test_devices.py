@@ -166,7 +166,7 @@ def test_feeding_and_extraction_never_make_the_host_wait(name, store):
 def test_the_gpu_benchmarks_are_ready_to_run(store, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     jobs = dict(gpu.benchmarks(gaittorch.load(store, subjects="1-2"), torch.device("cpu")))
-    assert len(jobs) == len(METHODS) + 18
+    assert {f"{name}, casia-b-same-view" for name in METHODS} < jobs.keys()
     assert jobs["local_patterns, 40 images, regions 10"]().keys() == {"kernel", "pytorch"}
     assert jobs["flbp-svm, casia-b-same-view"]()["agreement_with_cpu"] is None
 

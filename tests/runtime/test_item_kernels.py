@@ -9,7 +9,9 @@ from gaittorch import ops
 from gaittorch.data import Walker
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.hog import gradient_histograms
+from gaittorch.ops.legs import leg_cells, window_power
 from gaittorch.ops.pooling import pool_bands
+from gaittorch.ops.segments import weighted_sums, windows
 from gaittorch.ops.signals import row_reaches
 from tests.runtime.kernel_targets import both_paths, open_target, scattered
 
@@ -144,6 +146,7 @@ def test_counts_and_reaches_match_their_definitions(width, target):
     shares = torch.tensor([0, 0.02, 0.5, 1], device=device)[:, None]
     masks = ops.pack_masks(scattered(device, 600, 4, width) < shares)[::2]
     assert torch.equal(*both_paths(target, "row_reaches", partial(row_reaches, masks)))
+    assert torch.equal(*both_paths(target, "count_cells", partial(leg_cells, masks)))
     keep = torch.rand(300, device=device) < 0.99
     job = partial(ops.energy_image, masks, torch.tensor([0, 1, 290, 9]), keep=keep)
     assert torch.equal(*both_paths(target, "count_masks", job))
@@ -162,3 +165,17 @@ def test_pool_bands_matches_its_definition(size, content, target):
     lengths = torch.tensor([1, 0, 5, 3], device=device)
     job = partial(pool_bands, masks, following, rates, scattered(device, 9, 2), lengths)
     torch.testing.assert_close(*both_paths(target, "pool_bands", job), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("channels", [1, 7, 1030])
+def test_sums_along_time_match_their_definitions(channels, target):
+    device, _ = target
+    lengths = torch.tensor([0, 1, 19, 8, 0], device=device)
+    signals, weights = scattered(device, 28, channels), scattered(device, 28, 5)
+    job = partial(weighted_sums, signals, lengths, weights)
+    torch.testing.assert_close(*both_paths(target, "weighted_sums", job))
+    signals[1:20, 0] = 0.3
+    job = partial(window_power, signals, weights, *windows(lengths, 8, 28)[:2], 2)
+    result, expected = both_paths(target, "window_power", job)
+    torch.testing.assert_close(result, expected)
+    assert not result[:4, 0].any()
