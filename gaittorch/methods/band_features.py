@@ -40,7 +40,7 @@ def band_features(batch: Batch) -> Tensor:
     texture = ops.fuzzy_lbp(energy, threshold=20, regions=f"{2 * BANDS}x1", uniform=True)
     features = torch.cat([pooled, root(texture).view(len(batch), BANDS, -1)], 2)
     has_motion = segment_sum(followed.long(), batch.lengths) > 0
-    return features.where(has_motion[:, None, None], torch.nan)
+    return features.mul_(torch.where(has_motion, 1, torch.nan)[:, None, None])
 
 
 def _following(packed: ops.PackedMasks, followed: Tensor, share: Tensor) -> ops.PackedMasks:

@@ -124,7 +124,7 @@ class MotionSpectra(ClassifierMethod):
             settings: Any = {"block": self.block, "radius": self.radius, "rates": rate[tile]}
             return function(*ops.dynamic_images(with_next, **settings))
 
-        values = tiled(describe_tile, total, 10 * height * width, device, least=32)
+        values = tiled(describe_tile, total, 10 * height * width, device, least=512)
         return (values if places is None else values[places]), usable
 
 

@@ -94,13 +94,14 @@ class ItemKernel(Kernel):
             ]
             self._cpu_loop(*span, *own)
 
-        dtypes = tuple(value.dtype for value in arguments if isinstance(value, Tensor | Workspace))
+        dtypes = tuple(value.dtype for value in arguments if isinstance(value, (Tensor, Workspace)))
         if dtypes not in self._ready:
             with _vectorising_unrolled_loops():
                 run_part((0, 0))
             self._ready.add(dtypes)
+        threads = free_threads(device)
         worth = sum(tensor.nbytes for tensor in tensors) // _BYTES_PER_PART + 1
-        parts = min(items, worth, _PARTS_PER_THREAD * free_threads(device))
+        parts = min(items, worth, _PARTS_PER_THREAD * threads) if threads > 1 else 1
         spans = pairwise(items * part // parts for part in range(parts + 1))
         list(threaded_map(run_part, spans, device))
 
@@ -196,9 +197,9 @@ def _vectorising_unrolled_loops() -> Iterator[None]:
 
 
 def _as_scalar(value: Any) -> Any:
-    if isinstance(value, Tensor | Workspace):
+    if isinstance(value, (Tensor, Workspace)):
         return value
-    return np.float32(value) if isinstance(value, float | np.floating) else np.int64(value)
+    return np.float32(value) if isinstance(value, (float, np.floating)) else np.int64(value)
 
 
 _function: Any = None  # Each kernel's copy of the loop has its own.
