@@ -13,6 +13,7 @@ ROWS = 4  # In a band.
 SIZES, TURNS, GRADIENTS = 0, 16, 32
 SMALL_RING, TALL_RING, CHANGE = 80, 138, 196
 FLOW, END = 260, 292
+COPY = 5 * 32
 EVERY_OTHER = 0b10101  # Of a row from two pixels to the left: the left, centre and right points.
 
 
@@ -137,8 +138,10 @@ def _add_edges(
 ) -> None:
     """Add a row's gradients, and their flow toward the ``later`` mask.
 
-    For five pixels of a row, ``windows`` holds the smoothed level of the middle one, and 32 places
-    on its dx. ``lengths`` and ``bins`` are tables for each dx and dy from -16 to 16.
+    ``windows`` says what each value of five pixels adds in each of the five rows around a pixel:
+    to its smoothed level in the low byte, and above that to the number of its gradient. Its three
+    further copies leave out dx, dy and both, which are 0 on the border. The gradient's number finds
+    its length over the pixels of a cell in ``lengths``, and one of 24 directions in ``bins``.
     """
     top, above = _extended(mask, y - 2, width), _extended(mask, y - 1, width)
     row = _extended(mask, y, width)
@@ -149,24 +152,24 @@ def _add_edges(
     next_above, next_row = _extended(later, y - 1, width), _extended(later, y, width)
     next_below = _extended(later, y + 1, width)
     cell = GRADIENTS + 24 * (y % ROWS // 2)
-    # Every cell holds two rows' worth of pixels, and levels are in sixteenths.
-    share = ONE / np.float32(2 * width)
-    flow_scale, has_dy = rate / np.float32(16), (y > 0) & (y < len(mask) - 1)
+    flow_scale = rate / np.float32(16)  # Levels are in sixteenths.
+    inner = 0 if (y > 0) & (y < len(mask) - 1) else 2 * COPY
     while edge != 0:
         x = lowest_bit(edge)
         edge &= edge - 1
-        upper, middle, lower = (above >> x) & 31, (row >> x) & 31, (below >> x) & 31
-        dx = windows[32 + upper] + 2 * windows[32 + middle] + windows[32 + lower]
-        dy = windows[(bottom >> x) & 31] - windows[(top >> x) & 31]
-        dy += 2 * (windows[lower] - windows[upper])
-        change = windows[(next_above >> x) & 31] + windows[(next_below >> x) & 31]
-        change += 2 * (windows[(next_row >> x) & 31] - windows[middle])
-        change -= windows[upper] + windows[lower]
-        dx = dx if (x > 0) & (x < width - 1) else 0
-        gradient = at(33 * (16 + (dy if has_dy else 0)) + 16 + dx)
-        length, direction = share * lengths[gradient], bins[gradient]
+        copy = inner if (x > 0) & (x < width - 1) else inner + COPY
+        now = _window(windows, copy, top, x) + _window(windows, copy + 128, bottom, x)
+        now += _window(windows, copy + 32, above, x) + _window(windows, copy + 96, below, x)
+        now += _window(windows, copy + 64, row, x)
+        then = _window(windows, 32, next_above, x) + _window(windows, 96, next_below, x)
+        then += _window(windows, 64, next_row, x)
+        length, direction = lengths[at(now >> 8)], bins[at(now >> 8)]
         values[at(cell + direction)] += length
+        change = (then & 255) - (now & 255)
         flow = FLOW + (16 if x >= width // 2 else 0) + (8 if change < 0 else 0)
-        values[at(flow + bins[gradient + at(33 * 33)])] += (
-            length * np.float32(np.abs(change)) * flow_scale
-        )
+        eighth = direction * 11 >> 5  # A third of it, without a division.
+        values[at(flow + eighth)] += length * np.abs(np.float32(change)) * flow_scale
+
+
+def _window(windows: Array, start: int, row: int, x: int) -> int:
+    return windows[at(start + ((row >> x) & 31))]

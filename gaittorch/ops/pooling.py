@@ -1,6 +1,8 @@
 """The descriptors of each band of the body, pooled over each walk."""
 
 from functools import cache
+from itertools import product
+from math import sumprod
 
 import torch
 import torch.nn.functional as F
@@ -45,7 +47,7 @@ def pool_bands(
     if KERNEL.accepts(masks.bits, rates, references):
         pooled = rates.new_empty(len(lengths), bands, 4, CHANNELS)
         frames = _words(masks), _words(following), row_reaches(masks), rates.contiguous()
-        tables = (table.to(device, non_blocking=True) for table in _tables())
+        tables = (table.to(device, non_blocking=True) for table in _tables(width))
         spaces = Workspace(torch.float32, 2 * _NOT_UNIFORM), Workspace(torch.float64, 4 * CHANNELS)
         inputs = *frames, references.contiguous(), boundaries(lengths), width, *tables
         KERNEL.launch(len(lengths) * bands, *inputs, *spaces, pooled.flatten(2))
@@ -83,7 +85,7 @@ def _words(masks: PackedMasks) -> Tensor:
 
 
 @cache
-def _tables() -> tuple[Tensor, ...]:
+def _tables(width: int) -> tuple[Tensor, ...]:
     """The kernel's lookup tables, in the order of its parameters."""
 
     def code(points: int, places: list[int]) -> int:
@@ -95,17 +97,28 @@ def _tables() -> tuple[Tensor, ...]:
     ring_ranks = [ranks.get(code(points, ring_places), _NOT_UNIFORM) for points in range(2048)]
     change_codes = [code(points, [0, 4, 2, 1, 5, 3]) for points in range(64)]
     windows = [
-        sum(weight * (pixels >> x & 1) for x, weight in enumerate(weights))
-        for weights in ((0, 1, 2, 1, 0), (-1, -2, 0, 2, 1))
-        for pixels in range(32)
+        _window_entry(pixels, row, has_dx=has_dx, has_dy=has_dy)
+        for has_dy, has_dx, row, pixels in product((True, False), (True, False), range(5), range(32))
     ]
     offsets = constant(range(-2 * MAX_WIDTH, 2 * MAX_WIDTH + 1), torch.float32, CPU)
     steps = constant(range(-16, 17), torch.float32, CPU) / 16
     dy, dx = torch.cartesian_prod(steps, steps).T
-    lengths = torch.hypot(dx, dy)
-    bins = torch.cat([direction_bins(dx, dy, bins=count, signed=True) for count in (24, 8)])
+    lengths = torch.hypot(dx, dy) / (2 * width)  # Every cell holds two rows' worth of pixels.
+    bins = direction_bins(dx, dy, bins=24, signed=True)
     indices = (constant(table, torch.int64, CPU) for table in (ring_ranks, change_codes, windows))
     return (offsets / BAND_ROWS).tanh(), *indices, lengths, bins
+
+
+def _window_entry(pixels: int, row: int, *, has_dx: bool, has_dy: bool) -> int:
+    """What five ``pixels`` in one ``row`` of a 5x5 window add to its level and its gradient."""
+    smooth, slope = (0, 1, 2, 1, 0), (-1, -2, 0, 2, 1)
+    is_set = [pixels >> x & 1 for x in range(5)]
+    level, rise = sumprod(is_set, smooth), sumprod(is_set, slope)
+    dx = smooth[row] * rise if has_dx else 0
+    dy = slope[row] * level if has_dy else 0
+    # Gradients are numbered from (-16, -16) on, and the middle row carries that offset.
+    number = 33 * dy + dx + (33 * 16 + 16 if row == 2 else 0)
+    return int(256 * number + smooth[row] * level)
 
 
 def _example(device: torch.device) -> Tensor:
