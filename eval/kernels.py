@@ -14,7 +14,7 @@ from gaittorch.models.dynamics.rbf import gaussians
 from gaittorch.models.svm.solver import solve_pairs
 from gaittorch.ops.filters import gradients
 from gaittorch.ops.frames import levels
-from gaittorch.ops.hog import gradient_histograms
+from gaittorch.ops.hog import gradient_histograms, normalise_blocks
 from gaittorch.ops.legs import leg_cells, window_power
 from gaittorch.ops.moving_edges import moving_edges
 from gaittorch.ops.pooling import pool_bands
@@ -78,6 +78,8 @@ def _frame_jobs(store: Store, device: torch.device) -> NamedJobs:
     yield f"moving_edges, {len(frames) - 1} frames", job
     job = partial(gradient_histograms, frames, cell=(2, 22), bins=12, signed=True)
     yield f"gradient_histograms, {len(frames)} frames, 2x22, 12 bins", job
+    job = partial(normalise_blocks, gradient_histograms(frames, cell=8, bins=9), (3, 3), "L2-Hys")
+    yield f"normalise_blocks, {len(frames)} frames", job
     dx, dy = gradients(frames)
     for tall, wide, bins, signed in (2, 22, 12, True), (2, 44, 24, True), (8, 8, 9, False):
         job = partial(

@@ -1,13 +1,13 @@
 """Histograms of orientations, for ``ops.orientation_histograms`` and ``ops.hog``.
 
-An item is ``strip`` rows of cells of one image. Its vectors that are not zero are listed first,
-since a silhouette has few: each in ``xs`` and ``ys``, with the first bin of its cell in ``slots``.
-``starts`` gives that bin for each column of pixels in the top row of cells.
+To count, an item is ``strip`` rows of cells of one image. Its vectors that are not zero are listed
+first, since a silhouette has few: each in ``xs`` and ``ys``, with the first bin of its cell in
+``slots``. ``starts`` gives that bin for each column of pixels in the top row of cells.
 """
 
 import numpy as np
 
-from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at
+from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp
 
 QUARTER = np.float32(0.25)
 # atan(t) / (2 * pi * t) as a polynomial in t * t. From 0 to 1, it errs by under 1e-7 of a turn.
@@ -87,6 +87,42 @@ def gradient_histograms(
             dx, dy = xs[at(end + x)], ys[at(end + x)]
             count = _list(dx, dy, row_start + starts[at(x)], xs, ys, slots, count)
     _add_up(xs, ys, slots, count, bins, laps, nudge, sums[image])
+
+
+def normalise_blocks(
+    item: int,
+    cells: Array,
+    tall: int,
+    bins: int,
+    power: int,
+    limit: Real,
+    epsilon: Real,
+    blocks: Array,
+) -> None:
+    """An item is a block of ``tall`` rows of ``cells``, which have shape (images, rows, values).
+
+    Its norm is of that ``power``. With a ``limit`` under 1, it is then clipped and scaled again.
+    """
+    rows, columns = blocks.shape[1], blocks.shape[2]
+    image, row, column = item // (rows * columns), item // columns % rows, item % columns
+    block = blocks[image, row, column]
+    span = len(block) // tall
+    for y in range(tall):
+        values = cells[image, row + y]
+        for x in range(span):
+            block[at(y * span + x)] = values[at(column * bins + x)]
+    _scale(block, power, epsilon, limit)
+    if limit < ONE:
+        _scale(block, power, epsilon, ONE)
+
+
+def _scale(block: Array, power: int, epsilon: Real, limit: Real) -> None:
+    total = ZERO
+    for index in range(len(block)):
+        total += block[index] * (block[index] if power == 2 else ONE)
+    factor = ONE / (np.sqrt(total + epsilon * epsilon) if power == 2 else total + epsilon)
+    for index in range(len(block)):
+        block[index] = clamp(block[index] * factor, ZERO, limit)
 
 
 def _strip_of(item: int, strip: int, rows: int) -> tuple[int, int, int]:

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import betaincinv
-from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor
 
 from gaittorch.data.names import natural_key
@@ -194,9 +193,13 @@ class Trials:
         """Precision, recall and F-measure in percent, each a mean over the probes' people."""
         figures = []
         for cell in self.cells():
-            # As numbers, which scikit-learn sorts several times faster than names.
-            true, given = np.unique([cell.subject, cell.predicted], return_inverse=True)[1]
-            options = {"labels": np.unique(true), "average": "macro", "zero_division": 0}
-            figures.append(precision_recall_fscore_support(true, given, **options)[:3])
+            # Importing scikit-learn's own would take a tenth of a short command.
+            names, (true, given) = np.unique([cell.subject, cell.predicted], return_inverse=True)
+            probes, claims, hits = (
+                np.bincount(people, minlength=len(names))[np.unique(true)]
+                for people in (true, given, true[true == given])
+            )
+            shares = hits / claims.clip(1), hits / probes, 2 * hits / (probes + claims)
+            figures.append(np.mean(shares, 1))
         means = (100 * np.mean(figures, 0)).tolist()
         return dict(zip(("precision", "recall", "f_measure"), means, strict=True))

@@ -151,10 +151,10 @@ def hog(
         cells = gradient_histograms(pixels, cell=pixels_per_cell, bins=orientations)
         if not (1 <= block[0] <= cells.shape[1] and 1 <= block[1] <= cells.shape[2]):
             raise InputError(f"a block of {block} cells does not fit in {height}x{width} pixels.")
-        blocks = cells.unfold(1, block[0], 1).unfold(2, block[1], 1).movedim(3, 5)
-        return _normalise(blocks.flatten(3), block_norm).view(blocks.shape)
+        return normalise_blocks(cells, block, block_norm)
 
-    descriptors = tiled(describe, count, 24 * height * width, images.device)
+    pixel_bytes = 8 if GRADIENT_KERNEL.accepts(stored_values(images)) else 48
+    descriptors = tiled(describe, count, pixel_bytes * height * width, images.device)
     return descriptors.flatten(1) if feature_vector else descriptors
 
 
@@ -162,12 +162,30 @@ def _pair(sides: Cell) -> tuple[int, int]:
     return (sides, sides) if isinstance(sides, int) else sides
 
 
-def _normalise(blocks: Tensor, norm: str) -> Tensor:
-    if norm.startswith("L1"):
-        blocks = blocks / (blocks.sum(3, keepdim=True) + _EPSILON)
-        return root(blocks) if norm == "L1-sqrt" else blocks
-    blocks = blocks * (blocks.square().sum(3, keepdim=True) + _EPSILON**2).rsqrt()
-    return _normalise(blocks.clamp(max=0.2), "L2") if norm == "L2-Hys" else blocks
+def normalise_blocks(cells: Tensor, block: tuple[int, int], norm: str) -> Tensor:
+    """From cells of shape (N, rows, columns, bins) to the blocks that :func:`hog` describes."""
+    power, limit = int(norm[1]), 0.2 if norm == "L2-Hys" else 1.0
+    blocks = cells.unfold(1, block[0], 1).unfold(2, block[1], 1).movedim(3, 5)
+    if BLOCKS_KERNEL.accepts(cells):
+        values = cells.new_empty(blocks.shape).flatten(3)
+        settings = block[0], cells.shape[3], power, limit, _EPSILON
+        BLOCKS_KERNEL.launch(
+            blocks.shape[:3].numel(), cells.flatten(2).contiguous(), *settings, values
+        )
+    else:
+        values = _scale(blocks.flatten(3), power)
+        if limit < 1:
+            values = _scale(values.clamp(max=limit), power)
+    return (root(values) if norm == "L1-sqrt" else values).view(blocks.shape)
+
+
+def _scale(blocks: Tensor, power: int) -> Tensor:
+    return blocks / ((blocks**power).sum(3, keepdim=True) + _EPSILON**power) ** (1 / power)
+
+
+def _blocks_example(device: torch.device) -> Tensor:
+    cells = example_values(device, 2, 3, 4, 5)
+    return torch.cat([normalise_blocks(cells, (2, 3), norm) for norm in ("L1", "L2-Hys")])
 
 
 def _example(device: torch.device, *, of_images: bool) -> Tensor:
@@ -181,3 +199,4 @@ def _example(device: torch.device, *, of_images: bool) -> Tensor:
 
 KERNEL = ItemKernel("histograms", "orientation_histograms", partial(_example, of_images=False))
 GRADIENT_KERNEL = ItemKernel("histograms", "gradient_histograms", partial(_example, of_images=True))
+BLOCKS_KERNEL = ItemKernel("histograms", "normalise_blocks", _blocks_example)

@@ -98,7 +98,9 @@ def _tables(width: int) -> tuple[Tensor, ...]:
     change_codes = [code(points, [0, 4, 2, 1, 5, 3]) for points in range(64)]
     windows = [
         _window_entry(pixels, row, has_dx=has_dx, has_dy=has_dy)
-        for has_dy, has_dx, row, pixels in product((True, False), (True, False), range(5), range(32))
+        for has_dy, has_dx, row, pixels in product(
+            (True, False), (True, False), range(5), range(32)
+        )
     ]
     offsets = constant(range(-2 * MAX_WIDTH, 2 * MAX_WIDTH + 1), torch.float32, CPU)
     steps = constant(range(-16, 17), torch.float32, CPU) / 16

@@ -8,7 +8,7 @@ import torch
 from gaittorch import ops
 from gaittorch.data import Walker
 from gaittorch.ops.filters import gradients
-from gaittorch.ops.hog import gradient_histograms
+from gaittorch.ops.hog import gradient_histograms, normalise_blocks
 from gaittorch.ops.legs import leg_cells, window_power
 from gaittorch.ops.pooling import pool_bands
 from gaittorch.ops.segments import weighted_sums, windows
@@ -179,3 +179,12 @@ def test_sums_along_time_match_their_definitions(channels, target):
     result, expected = both_paths(target, "window_power", job)
     torch.testing.assert_close(result, expected)
     assert not result[:4, 0].any()
+
+
+@pytest.mark.parametrize("norm", ["L1", "L1-sqrt", "L2", "L2-Hys"])
+@pytest.mark.parametrize("block", [(1, 1), (3, 2), (2, 5)])
+def test_normalise_blocks_matches_its_definition(block, norm, target):
+    cells = scattered(target[0], 3, 3, 5, 7) ** 4
+    cells[1], cells[2, 0, 0, 0] = 0, torch.nan
+    paths = both_paths(target, "normalise_blocks", partial(normalise_blocks, cells, block, norm))
+    torch.testing.assert_close(*paths, equal_nan=True)
