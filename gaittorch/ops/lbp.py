@@ -90,23 +90,20 @@ def _histograms(frames: Frames, regions: Regions, threshold: float, uniform: boo
     if isinstance(regions, int | str):
         regions = body_regions(regions, height - 2)
     boxes = region_pixels(tuple(regions), height - 2, width - 2)
-    codes = UNIFORM if uniform else list(_CODES)
+    codes = constant(UNIFORM if uniform else _CODES, torch.int64, images.device)
     if KERNEL.accepts(images):
         histograms = images.new_empty(count, len(boxes), len(codes))
-        whole_vectors = codes + [0] * (-len(codes) % 64)
-        tables = (constant(table, torch.int32, images.device) for table in (boxes, whole_vectors))
-        arguments = images.contiguous(), *tables, float(threshold), Workspace(images.dtype, 256)
-        KERNEL.launch(count * len(boxes), *arguments, histograms)
+        inputs = images.contiguous(), constant(boxes, torch.int64, images.device), codes
+        sums = Workspace(images.dtype, 256 + 2 * 16)
+        KERNEL.launch(count * len(boxes), *inputs, float(threshold), sums, histograms)
         return histograms
-
-    wanted = constant(codes, torch.int64, images.device)
 
     def describe(tile: slice) -> Tensor:
         parts = []
         for top, left, rows, columns in boxes:
             rings = _rings(images[tile, top : top + rows + 2, left : left + columns + 2])
             sums = _fuzzy_sums(rings, threshold) if threshold else _counts(rings)
-            parts.append(sums[:, wanted] / (rows * columns))
+            parts.append(sums[:, codes] / (rows * columns))
         return torch.stack(parts, 1)
 
     values = 96 * max(rows * columns for *_, rows, columns in boxes) + 512 * len(boxes)
