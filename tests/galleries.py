@@ -27,7 +27,7 @@ def named_rightly(gallery, probes):
 def as_version_1(folder, strangers, names=None):
     """Write a gallery again in the first format, with these scores and a name for each row."""
     with read_tensors(folder / "people.safetensors", "gallery") as (tensors, metadata):
-        del metadata["model_fingerprint"]
+        del metadata["model_fingerprint"], metadata["calibrated_on"]
         for entry, name in zip(metadata["entries"], names or (), strict=False):
             entry[0] = name
     header = {"format": "gaittorch-gallery", "version": "1", "facts": json.dumps(metadata)}

@@ -6,11 +6,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gaittorch.ops.segments import starts
 from gaittorch.runtime.errors import InputError
 
 MIN_PEOPLE = 20  # One person's walks score alike, so it takes this many to see a share of 5%.
 _FOLDS = 8
 _MAX_IMPOSTOR_WALKS = 4000
+# On CASIA-B subjects 001-074, `fused` gave the same threshold with this many walks as with 2,200.
+_THINNED_WALKS, _MIN_THINNED_PER_PERSON = 768, 4
 
 ScoreFunction = Callable[[Tensor, Tensor], Tensor]
 """From the rows to enrol and the rows to probe with, to the probes' scores for each person."""
@@ -37,6 +40,17 @@ def impostor_scores(people: Tensor, eligible: Tensor, scorer: ScoreFunction) -> 
         best.append(scorer((~out).nonzero()[:, 0], probes).topk(2).values.cpu())
     first, second = torch.cat(best).T
     return torch.stack([first, first - second]).sort().values
+
+
+def thinned(rows: Tensor, people: Tensor) -> Tensor:
+    """A random share of each person's ``rows``, in order, for a method that is slow to fit."""
+    generator = torch.Generator("cpu").manual_seed(0)
+    shuffled = rows[torch.randperm(len(rows), generator=generator, device="cpu").to(rows.device)]
+    owners, order = people[shuffled].sort(stable=True)
+    sizes = owners.bincount()
+    quotas = (sizes * _THINNED_WALKS // len(rows)).clamp(min=_MIN_THINNED_PER_PERSON)
+    places = torch.arange(len(rows), device=rows.device) - starts(sizes)[owners]
+    return shuffled[order][places < quotas[owners]].sort().values
 
 
 def check_false_accept(false_accept: float) -> None:

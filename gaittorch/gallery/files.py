@@ -25,6 +25,10 @@ from gaittorch.runtime.tensor_files import read_tensors, write_tensors
 from gaittorch.training.model import Model, settings_in
 
 PEOPLE, MODEL, _LOCK = "people.safetensors", "model.safetensors", ".lock"
+# Without a model, a calibration lasts until the people or the walks have grown by more than one in
+# this many. A gallery of under MIN_PEOPLE thus never gains a person without a new one.
+_GROWTH = MIN_PEOPLE
+_LEARNED = "learned."
 _ANOTHER_MODEL = (
     f"the gallery's {MODEL} is not the model that its people were enrolled with. Put that one "
     "back, or enrol everyone in a new gallery."
@@ -39,10 +43,13 @@ class GalleryContents:
         model_fingerprint: Of the model that made the templates. Version 1 did not record it.
         entries: For each template, the person's name, and the walk's digest and kind of source.
         known: Names that the model was trained on, and which so cannot stand for strangers.
-        templates: Embeddings if there is a model. Otherwise features, on which the method is
-            fitted when the gallery is used, so that nothing of a removed person stays learned.
+        templates: Embeddings if there is a model. Otherwise features, from which the method can be
+            fitted again, so that nothing of a removed person stays learned.
         appearances: See :func:`appearances`. NaN for a walk that version 1 enrolled.
         impostors: See :func:`impostor_scores`. ``None`` until these contents are calibrated.
+        calibrated_on: How many of the first entries there were at that time.
+        learned: What a method that is fitted in parts learned from those entries, without a model.
+        embeddings: What it then makes of the templates. Those just added have none yet.
     """
 
     name: str
@@ -55,13 +62,19 @@ class GalleryContents:
     templates: Tensor = field(default_factory=lambda: torch.empty(0))
     appearances: Tensor = field(default_factory=lambda: torch.empty(0, APPEARANCE_SIZE))
     impostors: Tensor | None = None
+    calibrated_on: int = 0
+    learned: dict[str, Tensor] = field(default_factory=dict)
+    embeddings: Tensor = field(default_factory=lambda: torch.empty(0))
 
     @staticmethod
     def read(folder: Path) -> "GalleryContents":
         with read_tensors(folder / PEOPLE, "gallery") as (tensors, metadata):
             preparation = Preparation(**metadata["preparation"])
             tensors["impostors"] = tensors.pop("strangers")
+            names = [name for name in tensors if name.startswith(_LEARNED)]
+            metadata["learned"] = {name.removeprefix(_LEARNED): tensors.pop(name) for name in names}
             metadata.update(tensors, preparation=preparation, settings=settings_in(metadata))
+            metadata.setdefault("calibrated_on", len(metadata["entries"]))
             contents = GalleryContents(**metadata)
             return contents if "appearances" in tensors else contents._from_version_1()
 
@@ -73,12 +86,12 @@ class GalleryContents:
             entries=[[name, *entry[1:]] for name, entry in zip(names, self.entries, strict=False)],
             known=sorted(set(names[len(self.entries) :])),
             appearances=torch.full((len(self.entries), APPEARANCE_SIZE), torch.nan),
-            impostors=None,
-        )
+        ).uncalibrated()
 
     def write(self, folder: Path) -> None:
         metadata = {item.name: getattr(self, item.name) for item in fields(self)}
-        tensors = {name: metadata.pop(name) for name in ("templates", "appearances")}
+        tensors = {name: metadata.pop(name) for name in ("templates", "appearances", "embeddings")}
+        tensors |= {_LEARNED + name: tensor for name, tensor in metadata.pop("learned").items()}
         tensors["strangers"] = metadata.pop("impostors")
         metadata["preparation"] = asdict(self.preparation)
         write_tensors(folder / PEOPLE, "gallery", tensors, metadata)
@@ -141,13 +154,24 @@ class GalleryContents:
         """With these new walks, whose appearances :meth:`with_appearances` fills in."""
         self.check_fit(templates)
         entries = [[w.subject, w.digest, kind] for w, kind in zip(walks, kinds, strict=True)]
-        return replace(
+        grown = replace(
             self,
             entries=self.entries + entries,
             templates=torch.cat([self.templates, templates]) if self.entries else templates,
             appearances=F.pad(self.appearances, (0, 0, 0, len(walks)), value=torch.nan),
-            impostors=None,
         )
+        return (
+            grown.uncalibrated() if self.has_model or grown._has_outgrown_calibration() else grown
+        )
+
+    def _has_outgrown_calibration(self) -> bool:
+        now, then = self.names, self.names[: self.calibrated_on]
+        counts = (len(now), len(then)), (len(set(now)), len(set(then)))
+        return any(count > earlier + earlier // _GROWTH for count, earlier in counts)
+
+    def uncalibrated(self) -> "GalleryContents":
+        """Without anything that was worked out from the templates."""
+        return replace(self, impostors=None, calibrated_on=0, learned={}, embeddings=torch.empty(0))
 
     def with_appearances(self, walks: list[Walk], appearances: Tensor) -> "GalleryContents":
         """With the appearances of these walks, all of which are enrolled."""
@@ -164,7 +188,7 @@ class GalleryContents:
         theirs = [walk for walk in self._walks() if walk.subject in names]
         trained = model.knows(theirs, different_people=different_people)
         known = sorted(set(self.known).difference(names).union(trained))
-        return self if known == self.known else replace(self, known=known, impostors=None)
+        return self if known == self.known else replace(self, known=known).uncalibrated()
 
     def _walks(self) -> list[Walk]:
         return [Walk(name, "", "", "", "", digest=digest) for name, digest, _ in self.entries]
@@ -177,8 +201,7 @@ class GalleryContents:
             known=sorted(set(self.known) - names),
             templates=self.templates[rows],
             appearances=self.appearances[rows],
-            impostors=None,
-        )
+        ).uncalibrated()
 
 
 @contextmanager

@@ -147,8 +147,8 @@ class Gallery:
                 without_appearance=contents.lacks_appearances,
                 skips=features.skips,
             )
-            if contents.impostors is None or before.lacks_appearances:
-                replace(contents, impostors=identifier.impostors).write(self.folder)
+            if added or before.lacks_appearances or identifier.impostors is not before.impostors:
+                identifier.completed().write(self.folder)
         return enrolment
 
     def remove(self, *names: str) -> Removal:
@@ -161,8 +161,7 @@ class Gallery:
                     check_choice("person", name, self.people)
             removed = list(dict.fromkeys(spellings[name_key(name)] for name in names))
             contents = before.without(set(removed))
-            impostors = Identifier(contents, self._method, self.device).impostors
-            replace(contents, impostors=impostors).write(self.folder)
+            Identifier(contents, self._method, self.device).completed().write(self.folder)
         return Removal(removed, set(removed).intersection(before.known))
 
     @with_options

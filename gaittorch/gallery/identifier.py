@@ -1,6 +1,7 @@
 """Scoring walks against a gallery's contents, and deciding which scores a threshold holds for."""
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,14 +10,15 @@ from torch import Tensor
 
 from gaittorch.features.features import Features
 from gaittorch.gallery.appearance import ORDINARY_NOVELTY, Cohort
-from gaittorch.gallery.calibration import impostor_scores, threshold_for
+from gaittorch.gallery.calibration import impostor_scores, thinned, threshold_for
 from gaittorch.gallery.files import GalleryContents
 from gaittorch.gallery.matches import Match
 from gaittorch.methods import Method, traits_of
+from gaittorch.methods.table import FeatureTable
 from gaittorch.runtime.devices import seeded
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.memory import tiles
-from gaittorch.training.fitting import number_people
+from gaittorch.training.fitting import embed_all, fit_on, number_people
 
 # For each unit of novelty above the ordinary, a match must beat the second candidate by this many
 # times the margin that impostors reach. Both values were chosen on CASIA-B subjects 001-074.
@@ -29,12 +31,28 @@ class Identifier:
 
     Args:
         method: Fitted if the gallery has a model. Otherwise copies are fitted on the templates.
+            What one that is fitted in parts learns is kept in the contents, since that is slow.
     """
 
     def __init__(self, contents: GalleryContents, method: Any, device: torch.device) -> None:
+        traits = traits_of(method)
+        self._keeps_fit = traits.embeds and traits.fit_parts > 0 and not contents.has_model
+        self._matches_embeddings = traits.embeds and (contents.has_model or self._keeps_fit)
+        if self._keeps_fit and not contents.learned:
+            contents = contents.uncalibrated()  # A threshold holds only for the fit beside it.
         self._contents, self._method, self._device = contents, method, device
         self._names, self._people = number_people(contents.names, device)
-        self._keeps_embeddings = contents.has_model and traits_of(method).embeds
+        self._table = FeatureTable.of(contents.templates)
+
+    def completed(self) -> GalleryContents:
+        """The contents with all that is worked out from them, as they are to be written."""
+        contents = self._contents
+        if contents.impostors is None:
+            count = len(contents.entries)
+            contents = replace(contents, impostors=self.impostors, calibrated_on=count)
+        if self._keeps_fit and len(self._names) > 1:
+            contents = replace(contents, learned=self._fitted.learned, embeddings=self._enrolled)
+        return contents
 
     @cached_property
     def impostors(self) -> Tensor:
@@ -42,14 +60,20 @@ class Identifier:
         contents, people = self._contents, self._people
         if contents.impostors is not None:
             return contents.impostors
-        known, templates = set(contents.known), contents.templates.to(self._device)
+        known = set(contents.known)
         eligible = people.new_tensor([name not in known for name in self._names]).bool()
+        return impostor_scores(people, eligible[people], self._score_left_out)
 
-        def scorer(enrolled: Tensor, probes: Tensor) -> Tensor:
-            method = self._enroll(templates[enrolled], people[enrolled])
-            return torch.as_tensor(method.score(templates[probes]))
-
-        return impostor_scores(people, eligible[people], scorer)
+    def _score_left_out(self, enrolled: Tensor, probes: Tensor) -> Tensor:
+        if self._keeps_fit:
+            enrolled = thinned(enrolled, self._people)
+        table = self._table[torch.cat([enrolled, probes]).cpu().numpy()]
+        count, people = len(enrolled), self._people[enrolled]
+        if self._keeps_fit:
+            values = embed_all(self._fit(table[:count], people), table, self._device)
+        else:
+            values = table.read(self._device)
+        return torch.as_tensor(self._enroll(values[:count], people).score(values[count:]))
 
     def unlike_people(self, rows: list[int]) -> set[str]:
         """The people whom these templates show to be recorded unlike the rest."""
@@ -70,10 +94,11 @@ class Identifier:
         probe_bytes = 4 * len(names) + features.table.row_bytes
         for tile in tiles(len(features.walks), probe_bytes, self._device, least=1024):
             templates = features.table[tile].read(self._device)
-            if self._keeps_embeddings:
+            if self._matches_embeddings and self._contents.has_model:
                 templates = self._method.embed(templates)
             self._contents.check_fit(templates)
-            all_scores = torch.as_tensor(method.score(templates), device=self._device).detach()
+            values = self._fitted.embed(templates) if self._keeps_fit else templates
+            all_scores = torch.as_tensor(method.score(values), device=self._device).detach()
             best, places = all_scores.topk(min(max(top, 2), len(names)))
             if self._contents.lacks_appearances:
                 seen = self._as_vectors(templates)
@@ -141,14 +166,39 @@ class Identifier:
     def _ready(self) -> Method:
         if (count := len(self._names)) < 2:
             raise DataError(f"identifying needs two or more enrolled people, not {count}.")
-        return self._enroll(self._contents.templates.to(self._device), self._people)
+        return self._enroll(self._enrolled, self._people)
 
-    def _enroll(self, templates: Tensor, people: Tensor) -> Method:
-        """A method that has these people enrolled, and scores templates like theirs."""
-        method = self._method.matcher() if self._keeps_embeddings else deepcopy(self._method)
+    @cached_property
+    def _enrolled(self) -> Tensor:
+        """What probes are compared with: the templates, or their embeddings under a kept fit."""
+        if not self._keeps_fit:
+            return self._contents.templates.to(self._device)
+        kept = self._contents.embeddings.to(self._device)
+        if len(kept) == len(self._table):
+            return kept
+        return torch.cat([kept, embed_all(self._fitted, self._table[len(kept) :], self._device)])
+
+    @cached_property
+    def _fitted(self) -> Any:
+        """The method with the fit that the contents keep, or else with a new one."""
+        if not (learned := self._contents.learned):
+            return self._fit(self._table, self._people)
+        method = deepcopy(self._method)
+        method.learned = {name: tensor.to(self._device) for name, tensor in learned.items()}
+        return method
+
+    def _fit(self, table: FeatureTable, people: Tensor) -> Any:
+        method = deepcopy(self._method)
+        with seeded(0, self._device):
+            fit_on(method, table, people.unique(return_inverse=True)[1])
+        return method
+
+    def _enroll(self, values: Tensor, people: Tensor) -> Method:
+        """A method that has these people enrolled, and scores values like theirs."""
+        method = self._method.matcher() if self._matches_embeddings else deepcopy(self._method)
         people = people.unique(return_inverse=True)[1]
         with seeded(0, self._device):
-            if not self._contents.has_model:
-                method.fit(templates, people)
-            method.enroll(templates, people)
+            if not (self._contents.has_model or self._keeps_fit):
+                method.fit(values, people)
+            method.enroll(values, people)
         return method
