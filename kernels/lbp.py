@@ -1,16 +1,12 @@
 """Histograms of patterns, for ``ops.lbp`` and ``ops.fuzzy_lbp``.
 
 An item is one region of one image. A row of ``boxes`` is its top, left, height and width among the
-pixels that have eight neighbours.
+pixels that have eight neighbours. A membership rises by ``slope`` for each grey level; 0 is crisp.
 """
 
 import numpy as np
 
 from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp
-
-# After the total of each code, ``sums`` holds a pixel's weights for each half of a code. In one
-# array the compiler can see that they do not overlap, and so vectorises.
-LOW, HIGH = 256, 272
 
 
 def local_patterns(
@@ -18,7 +14,7 @@ def local_patterns(
     images: Array,
     boxes: Array,
     codes: Array,
-    threshold: Real,
+    slope: Real,
     sums: Array,
     histograms: Array,
 ) -> None:
@@ -27,7 +23,7 @@ def local_patterns(
     top, left, rows, columns = box[0], box[1], box[2], box[3]
     for code in range(256):
         sums[code] = ZERO
-    is_crisp, slope, flat = threshold == ZERO, HALF / threshold, 0
+    is_crisp, flat = slope == ZERO, 0
     for y in range(top, top + rows):
         above, row, below = images[image, y], images[image, y + 1], images[image, y + 2]
         for x in range(left, left + columns):
@@ -42,11 +38,12 @@ def local_patterns(
             elif is_crisp:
                 sums[at(_half_code(a, b, c, d) + 16 * _half_code(e, f, g, h))] += ONE
             else:
-                _weigh_half_codes(a * slope, b * slope, c * slope, d * slope, sums, LOW)
-                _weigh_half_codes(e * slope, f * slope, g * slope, h * slope, sums, HIGH)
+                a, b, c, d = _memberships(a, b, c, d, slope)
+                e, f, g, h = _memberships(e, f, g, h, slope)
                 for high in range(16):
+                    weight = _weight(e, f, g, h, high)
                     for low in range(16):
-                        sums[16 * high + low] += sums[HIGH + high] * sums[LOW + low]
+                        sums[16 * high + low] += weight * _weight(a, b, c, d, low)
 
     # A flat pixel is all ones when crisp, and every code alike when fuzzy.
     sums[255] += np.float32(flat if is_crisp else 0)
@@ -65,12 +62,16 @@ def _half_code(a: Real, b: Real, c: Real, d: Real) -> int:
     return low + (4 if c >= ZERO else 0) + (8 if d >= ZERO else 0)
 
 
-def _weigh_half_codes(a: Real, b: Real, c: Real, d: Real, sums: Array, start: int) -> None:
-    for code in range(16):
-        first_two = _membership(a, code & 1) * _membership(b, code & 2)
-        sums[start + code] = first_two * (_membership(c, code & 4) * _membership(d, code & 8))
+def _memberships(a: Real, b: Real, c: Real, d: Real, slope: Real) -> tuple[Real, ...]:
+    """How far each neighbour gives a 1."""
+    return (
+        clamp(HALF + a * slope, ZERO, ONE),
+        clamp(HALF + b * slope, ZERO, ONE),
+        clamp(HALF + c * slope, ZERO, ONE),
+        clamp(HALF + d * slope, ZERO, ONE),
+    )
 
 
-def _membership(lead: Real, bit: int) -> Real:
-    of_one = clamp(HALF + lead, ZERO, ONE)
-    return of_one if bit else ONE - of_one
+def _weight(a: Real, b: Real, c: Real, d: Real, half_code: int) -> Real:
+    first_two = (a if half_code & 1 else ONE - a) * (b if half_code & 2 else ONE - b)
+    return first_two * (c if half_code & 4 else ONE - c) * (d if half_code & 8 else ONE - d)

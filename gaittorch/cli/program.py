@@ -1,9 +1,11 @@
 """The program that the commands join, and how they print. Nothing heavy is imported here."""
 
+import gc
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import wraps
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,6 +47,7 @@ def command(*, ranks: bool = False) -> Callable[[Command], Command]:
     def add(function: Command) -> Command:
         @wraps(function)
         def run(**arguments: Any) -> None:
+            _import_torch()
             with gaittorch.distributed(arguments["device"]) if ranks else nullcontext():
                 function(**arguments)
 
@@ -56,6 +59,17 @@ def command(*, ranks: bool = False) -> Callable[[Command], Command]:
         return app.command(cls=_StrictCommand)(run)
 
     return add
+
+
+def _import_torch() -> None:
+    """Out of the garbage collector's sight. Going over its objects takes a tenth of the start."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("torch")
+            gc.freeze()
+        finally:
+            gc.enable()
 
 
 def _option(name: str, description: str) -> Any:

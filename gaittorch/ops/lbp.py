@@ -94,8 +94,9 @@ def _histograms(frames: Frames, regions: Regions, threshold: float, uniform: boo
     if KERNEL.accepts(images):
         histograms = images.new_empty(count, len(boxes), len(codes))
         inputs = images.contiguous(), constant(boxes, torch.int64, images.device), codes
-        sums = Workspace(images.dtype, 256 + 2 * 16)
-        KERNEL.launch(count * len(boxes), *inputs, float(threshold), sums, histograms)
+        sums = Workspace(images.dtype, len(_CODES))
+        slope = 0.5 / threshold if threshold else 0.0
+        KERNEL.launch(count * len(boxes), *inputs, slope, sums, histograms)
         return histograms
 
     def describe(tile: slice) -> Tensor:
