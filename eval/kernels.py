@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from eval.frame_kernels import preparation_jobs
 from gaittorch import ops
 from gaittorch.data import Store
 from gaittorch.models import AdaptiveLaw
@@ -31,6 +32,7 @@ def jobs(store: Store, device: torch.device) -> NamedJobs:
     """Named jobs, whose inputs are ready on ``device``. Each name starts with its kernel's."""
     yield from _pattern_jobs(store, device)
     yield from _mask_jobs(store, device)
+    yield from preparation_jobs(store, device)
     yield from _frame_jobs(store, device)
     yield from _solver_jobs(len(store), device)
     yield from _law_jobs(min(len(store), MAX_WALKS), device)

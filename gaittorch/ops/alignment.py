@@ -7,15 +7,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaittorch.ops.bits import as_words, count_bytes
-from gaittorch.ops.frames import as_float, check_images, root
-from gaittorch.runtime.devices import is_asynchronous
+from gaittorch.ops.frames import as_float, check_images
 from gaittorch.runtime.errors import InputError
+from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.threads import tiled
 
 # A detached piece belongs to the body if the gap is at most this many times its own size, where
 # size is the square root of area. A head is kept across a missing neck; a speck is not.
 _MAX_GAP_PER_SIZE = 2.0
+_MAX_KERNEL_SIDE = torch.iinfo(torch.int16).max
+_MAX_GPU_PIXELS = 1 << 14  # One thread takes a whole frame, and video has too few for a GPU.
+_STRIP = 32  # Rows of a result that one item of the kernel makes.
 
 
 @dataclass(frozen=True)
@@ -96,82 +99,64 @@ def locate_body(masks: Tensor) -> Geometry:
         (tensor([25.]), tensor([400.]))
     """
     check_images(masks, "masks", allow_packed=False)
-    window_bytes = masks.shape[1:].numel() // 2  # Only a window of each mask is ever copied.
-    table = tiled(lambda tile: _body_table(masks[tile]), len(masks), window_bytes, masks.device)
-    return Geometry(*table.T)
+    return Geometry(*body_table(masks).unbind(1))
 
 
-def _body_table(masks: Tensor) -> Tensor:
-    """The :meth:`Geometry.table` of one tile. Pixels are counted eight at a time, as words."""
-    words, x0, y0 = _occupied_window(masks if masks.dtype == torch.uint8 else masks.bool())
+def body_table(masks: Tensor) -> Tensor:
+    """:func:`locate_body` as a :meth:`Geometry.table`, for callers that would only stack it."""
+    count, height, width = masks.shape
+    fits = (
+        max(height, width) <= _MAX_KERNEL_SIDE
+        if masks.is_cpu
+        else height * width <= _MAX_GPU_PIXELS
+    )
+    if not (fits and LOCATE.accepts(masks)):
+        return tiled(
+            lambda tile: _measure(masks[tile] != 0), count, 10 * height * width, masks.device
+        )
 
+    pixels = (masks if masks.dtype == torch.uint8 else masks.bool()).contiguous().view(torch.uint8)
+    table = masks.new_empty(count, 6, dtype=torch.float32)
+    profiles = Workspace(torch.int16, width), Workspace(torch.int16, height)
+    LOCATE.launch(count, pixels, _MAX_GAP_PER_SIZE, *profiles, table)
+    return table
+
+
+def _measure(masks: Tensor) -> Tensor:
     # Clear the columns that lie away from the body, and then the rows.
-    _, _, in_columns = _main_span(count_bytes(words, 1)[:, 0], max_gap=0.5)
-    words &= in_columns.view(torch.int64)[:, None, :]
-    row_areas = count_bytes(words, 2).sum(2, dtype=torch.int32)
-    top, bottom, in_rows = _main_span(row_areas, max_gap=1.0)
-    words *= in_rows.long()[:, :, None]
+    masks = masks & _main_span(masks.sum(1), max_gap=0.5)[:, None, :]
+    masks = masks & _main_span(masks.sum(2), max_gap=1.0)[:, :, None]
 
-    column_areas = count_bytes(words, 1)[:, 0]
-    area, running_area = column_areas.sum(1, keepdim=True), column_areas.cumsum(1)
-    has_body = area.sign()
-    left = torch.searchsorted(running_area, has_body)
-    right = torch.searchsorted(running_area, area) + 1
-    middle = torch.searchsorted(running_area, area // 2 + has_body)
+    column_areas = masks.sum(1)
+    area = column_areas.sum(1, keepdim=True)
+    above, before = masks.sum(2).cumsum(1), column_areas.cumsum(1)  # Areas up to each, inclusive.
+    top, left = ((running == 0).sum(1, keepdim=True) for running in (above, before))
+    bottom, right = ((running < area).sum(1, keepdim=True) + 1 for running in (above, before))
+    middle = (2 * before <= area).sum(1, keepdim=True) * area.sign()
     # The centre cuts the middle column. The share beyond it is rounded, so that the centre's own
     # rounding is the same wherever the body stands.
-    surplus = running_area.gather(1, middle) - area / 2
+    surplus = before.gather(1, middle) - area.float() / 2
     beyond = (1024 * (surplus / column_areas.gather(1, middle).clamp(min=1))).round() / 1024
-    centre = x0 + middle + 1 - beyond
-    return torch.cat([y0 + top, y0 + bottom, x0 + left, x0 + right, centre, area], 1) * has_body
+    return torch.cat([top, bottom, left, right, middle + 1 - beyond, area], 1) * area.sign()
 
 
-def _occupied_window(masks: Tensor) -> tuple[Tensor, Tensor, int]:
-    """Each frame's occupied part as words of 0s and 1s, with its left pixel and top row.
-
-    A GPU keeps whole frames, since it would have to wait for the window's size.
-    """
-    words = as_words(masks)
-    count, height, width = words.shape
-    first, top = words.new_zeros(count), 0
-    if count and not is_asynchronous(words.device):
-        # A maximum over whole groups of rows at a time runs at the speed of the memory.
-        row_groups = words.view(torch.uint8).unflatten(1, (-1, math.gcd(height, 16)))
-        is_occupied = row_groups.amax(1).clamp_(max=1).view(torch.int64).amax(1).sign()
-        first = is_occupied.argmax(1)
-        last = (is_occupied * torch.arange(width, device=words.device)).argmax(1)
-        span = int((last - first).max()) + 1
-        first = first.clamp(max=width - span)
-        columns = first[:, None, None] + torch.arange(span, device=words.device)
-        words = words.gather(2, columns.expand(-1, height, -1))
-        rows = words.view(torch.uint8).amax(0).amax(1).nonzero()[:, 0].tolist() or [0]
-        words, top = words[:, rows[0] : rows[-1] + 1], rows[0]
-    return words.view(torch.uint8).clamp(max=1).view(torch.int64), 8 * first[:, None], top
-
-
-def _main_span(profile: Tensor, max_gap: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The heaviest run in each row of ``profile``, together with the pieces near it.
+def _main_span(profile: Tensor, max_gap: float) -> Tensor:
+    """Which entries lie in the heaviest run of each row of ``profile``, or the pieces near it.
 
     Args:
         profile: The area in each column, or each row, of every frame, shape (F, L).
         max_gap: No piece is kept across a wider gap than this many times the size of the run.
-
-    Returns:
-        The span's start and end, shape (F, 1), and which entries it covers, shape (F, L).
     """
     # Entries share a label when no empty one parts them; labels differ by the gap between runs.
-    labels = (1 - profile.sign()).cumsum(1)
+    labels = (profile == 0).cumsum(1)
     runs = torch.arange(profile.shape[1] + 1, device=profile.device)
     areas = profile.new_zeros(len(profile), len(runs)).scatter_add_(1, labels, profile)
-    sizes = root(areas.float())
+    sizes = areas.float().sqrt()
     main_size, main_run = sizes.max(1, keepdim=True)
     is_near = (runs - main_run).abs() < (_MAX_GAP_PER_SIZE * sizes).minimum(max_gap * main_size)
     first_run = runs.where(is_near, len(runs)).amin(1, keepdim=True)
     last_run = runs.where(is_near, 0).amax(1, keepdim=True)
-    # A run's label starts at the empty entry before it, except at the very edge.
-    start = torch.searchsorted(labels, first_run) + (first_run > 0)
-    end = torch.searchsorted(labels, last_run, right=True)
-    return start, end, (labels >= first_run) & (labels <= last_run)
+    return (labels >= first_run) & (labels <= last_run)
 
 
 def align(
@@ -203,34 +188,52 @@ def align(
         tensor([0., 1., 0.])
     """
     check_images(images, "images", allow_packed=False)
-    count, height, width = images.shape
+    count = len(images)
     if min(*size, samples) < 1:
         raise InputError(f"size and samples must be at least 1, not {size} and {samples}.")
     if geometry is not None and len(geometry.area) != count:
         raise InputError(f"there are {count} images, but geometry for {len(geometry.area)}.")
-    table = None if geometry is None else geometry.table()
+    table = body_table(images) if geometry is None else geometry.table()
+    return sample_bodies(images, table, size, samples)
+
+
+def sample_bodies(images: Tensor, table: Tensor, size: tuple[int, int], samples: int) -> Tensor:
+    """:func:`align` by a :meth:`Geometry.table`."""
+    count, is_bytes = len(images), images.dtype in (torch.bool, torch.uint8)
+    if is_bytes and table.dtype == torch.float32 and SAMPLE.accepts(images, table):
+        sums = images.new_zeros(count, *size, dtype=torch.uint8 if samples == 1 else torch.float32)
+        inputs = images.contiguous().view(torch.uint8), table, samples, _STRIP
+        columns = Workspace(torch.int32, size[1] * samples)
+        SAMPLE.launch(count * math.ceil(size[0] / _STRIP), *inputs, columns, sums)
+        return sums.view(images.dtype) if samples == 1 else sums.div_(samples**2)
 
     def align_tile(tile: slice) -> Tensor:
-        bodies = _body_table(images[tile]) if table is None else table[tile]
-        points = _sample_bodies(images[tile], Geometry(*bodies.T), size, samples)
+        points = _sample_points(images[tile], Geometry(*table[tile].T), size, samples)
         return points if samples == 1 else F.avg_pool2d(as_float(points)[:, None], samples)[:, 0]
 
-    sampled_bytes = size[0] * samples * (width + size[1] * samples) * images.element_size()
-    return tiled(align_tile, count, max(height * width // 2, sampled_bytes), images.device)
+    return tiled(align_tile, count, 16 * size[0] * size[1] * samples**2, images.device)
 
 
-def _sample_bodies(images: Tensor, body: Geometry, size: tuple[int, int], samples: int) -> Tensor:
+def _sample_points(images: Tensor, body: Geometry, size: tuple[int, int], samples: int) -> Tensor:
     """The pixel under each of ``samples`` x ``samples`` points in every output pixel."""
     count, height, width = images.shape
     y, x = ((torch.arange(side * samples, device=images.device) + 0.5) / samples for side in size)
     scale = body.height[:, None] / size[0]
-    rows = (body.top[:, None] + y * scale).long()
+    rows = (body.top[:, None] + y * scale).long().clamp(0, height - 1)
     columns = (body.centre[:, None] + (x - size[1] // 2 - 0.5) * scale).floor()
-    in_box = ((columns >= body.left[:, None]) & (columns < body.right[:, None]))[:, None, :]
+    in_box = (columns >= body.left[:, None]) & (columns < body.right[:, None])
+    frames = torch.arange(count, device=images.device)[:, None, None]
+    points = images[frames, rows[:, :, None], columns.long().clamp(0, width - 1)[:, None, :]]
+    return points * in_box[:, None, :]
 
-    rows += torch.arange(count, device=images.device)[:, None] * height
-    strips = images.flatten(0, 1).index_select(0, rows.flatten()).view(count, len(y), width)
-    points = strips.gather(2, columns.long().clamp_(0, width - 1)[:, None].expand(-1, len(y), -1))
-    if points.element_size() == 1:  # PyTorch multiplies bytes several times faster than bools.
-        return points.view(torch.uint8).mul_(in_box.view(torch.uint8)).view(points.dtype)
-    return points * in_box
+
+def _example_masks(device: torch.device) -> Tensor:
+    return example_values(device, 3, 20, 30) < 0.03
+
+
+LOCATE = ItemKernel("alignment", "locate_body", lambda device: body_table(_example_masks(device)))
+SAMPLE = ItemKernel(
+    "alignment",
+    "sample_bodies",
+    lambda device: align(_example_masks(device), size=(16, 11)).float(),
+)

@@ -85,26 +85,9 @@ def pack_masks(masks: Tensor) -> PackedMasks:
     """
     if not isinstance(masks, Tensor) or masks.ndim != 3:
         raise InputError("masks must be a tensor of shape (N, H, W).")
+    count, height, width = masks.shape
+    padded = masks.new_zeros(count, height, 8 * math.ceil(width / 8), dtype=torch.bool)
+    padded[..., :width] = masks
     # One product moves the lowest bit of each of eight bytes into the top byte.
-    gathered = as_words(masks.bool()) * 0x0102040810204080
-    return PackedMasks((gathered >> 56).to(torch.uint8), masks.shape[-1])
-
-
-def as_words(pixels: Tensor) -> Tensor:
-    """View one-byte pixels as int64, padding the last axis with zeros to a multiple of eight."""
-    pixels = pixels.view(torch.uint8)
-    *strides, pixel_stride = pixels.stride()
-    width = pixels.shape[-1]
-    if pixel_stride != 1 or any(size % 8 for size in (*strides, width, pixels.storage_offset())):
-        padded = pixels.new_zeros(*pixels.shape[:-1], 8 * math.ceil(width / 8))
-        padded[..., :width] = pixels
-        return padded.view(torch.int64)
-    return pixels.view(torch.int64)
-
-
-def count_bytes(words: Tensor, dim: int) -> Tensor:
-    """Sum words whose bytes are 0 or 1 over ``dim``, each byte by itself, into int32."""
-    if words.shape[dim] > 255:  # No byte may carry into its neighbour.
-        first, second = words.tensor_split(2, dim)
-        return count_bytes(first, dim).add_(count_bytes(second, dim))
-    return words.sum(dim, keepdim=True).view(torch.uint8).int()
+    gathered = padded.view(torch.int64) * 0x0102040810204080
+    return PackedMasks((gathered >> 56).to(torch.uint8), width)

@@ -67,13 +67,18 @@ def shared_workers() -> Iterator[None]:
 
 
 def parallel_map[Task, Outcome](
-    function: Callable[[Task], Outcome], tasks: Sequence[Task], workers: int | None = None
+    function: Callable[[Task], Outcome],
+    tasks: Sequence[Task],
+    workers: int | None = None,
+    *,
+    preload: Callable[[], object] | None = None,
 ) -> Iterator[Outcome]:
     """Yield ``function(task)`` for every task, in the order they finish.
 
     Args:
         workers: Processes of one thread each. By default, as many as PyTorch has threads, within
             a container's CPU quota.
+        preload: Called here before workers are forked, so that they share what it loads.
     """
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}.")
@@ -82,6 +87,9 @@ def parallel_map[Task, Outcome](
         yield from map(function, tasks)
         return
     pool = _current_pool.get() or _Pool()
+    if preload and _START_METHOD == "fork":
+        pool.close()
+        preload()
     try:
         executor = pool.executor(size)
         for future in as_completed([executor.submit(function, task) for task in tasks]):

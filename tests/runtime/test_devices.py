@@ -15,7 +15,7 @@ from eval import gpu
 from gaittorch import cli, ops
 from gaittorch.methods import METHODS, create, stps
 from gaittorch.models import pca
-from gaittorch.ops import alignment, cycles, segments
+from gaittorch.ops import cycles, segments
 from gaittorch.runtime import host, memory
 from gaittorch.runtime.devices import CPU, full_precision
 
@@ -44,7 +44,7 @@ def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name, monkeypatch):
 @pytest.mark.parametrize("name", METHODS)
 def test_the_branches_for_a_gpu_give_the_same_features(name, store, monkeypatch):
     expected = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
-    for module in alignment, cycles, segments, stps:
+    for module in cycles, segments, stps:
         monkeypatch.setattr(module, "is_asynchronous", lambda device: True)
     result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
     torch.testing.assert_close(result, expected, equal_nan=True)

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -38,6 +39,22 @@ def test_maps_in_one_block_share_their_processes(pool_sizes):
         assert sorted(parallel_map(abs, [-1, -2, 3], 2)) == [1, 2, 3]
         assert sorted(parallel_map(abs, [-4, 5], 2)) == [4, 5]
     assert pool_sizes == [2]
+
+
+LOADED = []
+
+
+def loaded(task):
+    return LOADED
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Workers are forked only on Linux.")
+def test_workers_share_what_is_preloaded_even_if_some_were_running():
+    LOADED.clear()
+    with workers.shared_workers():
+        assert list(parallel_map(loaded, [1, 2], 2)) == [[], []]
+        preload = partial(LOADED.append, "kernels")
+        assert list(parallel_map(loaded, [1, 2], 2, preload=preload)) == [["kernels"]] * 2
 
 
 def test_the_default_stays_within_a_cpu_quota(pool_sizes, monkeypatch):

@@ -30,7 +30,7 @@ def prepare_energy_image(
     body = _body(levels)
     if body.height < MIN_BODY_HEIGHT:
         return empty_walk(record, preparation, [Skip("blank frame", record.path)])
-    arrays = align_frames(levels > 127, body, {"soft": levels}, preparation)
+    arrays = align_frames(levels > 127, body.table(), {"soft": levels}, preparation)
     arrays |= {"numbers": np.ones(1, np.int64), "times": np.zeros(1)}
     return finish_walk(record, arrays, preparation)
 

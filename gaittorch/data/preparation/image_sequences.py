@@ -5,6 +5,7 @@ from statistics import median
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from gaittorch.data.preparation.alignment import PreparedWalk, align_frames, empty_walk, finish_walk
 from gaittorch.data.preparation.frame_arrays import Arrays, concatenate, take_rows
@@ -17,7 +18,7 @@ from gaittorch.data.readers.limits import MIN_BODY_HEIGHT, MIN_FRAMES
 from gaittorch.data.readers.walk_files import WalkReader
 from gaittorch.data.records import UNREADABLE, Record, Skip
 from gaittorch.data.wording import format_count
-from gaittorch.ops import Geometry, locate_body
+from gaittorch.ops.alignment import body_table
 from gaittorch.runtime.errors import DataError
 
 _MAX_FRAME_STEP = 10
@@ -45,8 +46,8 @@ def prepare_image_sequence(
         return empty_walk(record, preparation, [*skips, Skip(kind, record.path, reason)])
 
     if parts:
-        arrays = concatenate(parts)
-        if arrays.pop("energy").mean() > 0.5:
+        arrays = concatenate(parts) if len(parts) > 1 else parts[0]
+        if 2 * np.count_nonzero(arrays.pop("energy")) > len(arrays["masks"]):
             return refuse("stray path", _ENERGY_IMAGES)
         if (photographs := arrays.pop("photograph")).any():
             number = arrays["numbers"][photographs][0]
@@ -61,15 +62,17 @@ def prepare_image_sequence(
             if is_whole_scene(arrays["masks"][sample], arrays["geometry"][sample], clutter[sample]):
                 return refuse("whole scene", _WHOLE_SCENE)
         for kind, flawed in ("blank frame", blank), ("cut-off frame", cut_off):
-            if flawed.any():
-                skips.append(Skip(kind, record.path, count=int(flawed.sum())))
+            if count := int(np.count_nonzero(flawed)):
+                skips.append(Skip(kind, record.path, count=count))
         usable = ~(blank | cut_off)
-        kept = int(usable.sum())
+        kept = int(np.count_nonzero(usable))
     if kept < MIN_FRAMES:
         reason = f"{format_count(kept, 'usable frame')}, and {MIN_FRAMES} are needed"
         return refuse("short sequence", reason)
     arrays["times"] = _times(arrays["numbers"], preparation.fps)
-    return finish_walk(record, take_rows(arrays, usable), preparation)._replace(skips=skips)
+    if kept < len(usable):
+        arrays = take_rows(arrays, usable)
+    return finish_walk(record, arrays, preparation)._replace(skips=skips)
 
 
 def _align_chunk(chunk: Chunk, preparation: Preparation, already_aligned: bool) -> Arrays:
@@ -79,24 +82,24 @@ def _align_chunk(chunk: Chunk, preparation: Preparation, already_aligned: bool) 
     greys = sample[(sample > sample.min()) & (sample < sample.max())]
     energy = greys.size > 0 and are_energy_images(sample)
     # Soft edges show more greys than there can be labels within their first few rows.
-    has_few_greys = 0 < np.unique(greys[: 8 * MAX_LABELS]).size <= MAX_LABELS
+    has_few_greys = 0 < len(set(greys[: 8 * MAX_LABELS].tolist())) <= MAX_LABELS
     if has_few_greys and labelled_body(np.concatenate(sample)) is not None:
         images = merge_parts(images)
     found = foreground(images, soft=preparation.soft, share=images[0].size / (size[0] * size[1]))
     masks = torch.from_numpy(found.masks)
     smooth = {} if found.levels is None else {"soft": torch.from_numpy(found.levels)}
-    body = locate_body(masks)
-    box = _whole_image_box(body, *masks.shape[1:]) if already_aligned else body
-    arrays = align_frames(masks, box, smooth, preparation)
+    bodies = body_table(masks)
+    boxes = _whole_image_boxes(bodies, *masks.shape[1:]) if already_aligned else bodies
+    arrays = align_frames(masks, boxes, smooth, preparation)
+    geometry = arrays["geometry"]
     if corners is not None:  # Measured in windows, which are moved back into their whole frames.
-        geometry = arrays["geometry"]
         geometry[:, :5] += corners[:, [0, 0, 1, 1, 1]] * (geometry[:, 5:6] > 0)
         geometry[:, 6:] = size
     return arrays | {
         "numbers": np.array(numbers, np.int64),
         "photograph": found.photographs,
         "energy": np.full(len(images), energy),
-        "clutter": np.full(len(images), _clutter(found.masks, body.area.numpy())),
+        "clutter": np.full(len(images), _clutter(found.masks, geometry[:, 5])),
     }
 
 
@@ -107,23 +110,26 @@ def _clutter(masks: NDArray[np.bool], areas: NDArray[np.float32]) -> float:
     return median([1 - float(areas[row]) / total for row, total in totals.items() if total] or [0])
 
 
-def _whole_image_box(body: Geometry, height: int, width: int) -> Geometry:
-    """The whole image as the body's box. Aligning a second time would move some pixels."""
-    box = torch.tensor([0, height, 0, width, width // 2 + 0.5])[:, None] * body.area.sign()
-    return Geometry(*torch.cat([box, body.area[None]]))
+def _whole_image_boxes(bodies: Tensor, height: int, width: int) -> Tensor:
+    """The whole image as each body's box. Aligning a second time would move some pixels."""
+    areas = bodies[:, 5:]
+    box = torch.tensor([0, height, 0, width, width // 2 + 0.5])
+    return torch.cat([box * areas.sign(), areas], 1)
 
 
 def _flaws(geometry: NDArray[np.float32]) -> tuple[NDArray[np.bool], NDArray[np.bool]]:
     """Which frames are blank, and in which the image's edge cuts the body."""
     top, bottom, left, right, _, _, height, width = geometry.T
     blank = bottom - top < MIN_BODY_HEIGHT
-    cut_off = np.zeros_like(blank)
+    shares = ((bottom - top) / height)[~blank].tolist()
     # Frames that someone has already cropped to the body touch the edges by design.
-    if not blank.all() and median(((bottom - top) / height)[~blank].tolist()) < 0.9:
-        cut_off = (left == 0) | (right == width)
-        for touches in top == 0, bottom == height:
-            # A camera that never shows the feet or the crown is still better than no frames.
-            cut_off |= touches & (touches[~blank].mean() <= 0.5)
+    if not shares or median(shares) >= 0.9:
+        return blank, np.zeros(len(blank), bool)
+    cut_off = (left == 0) | (right == width)
+    for touches in top == 0, bottom == height:
+        # A camera that never shows the feet or the crown is still better than no frames.
+        if 2 * np.count_nonzero(touches[~blank]) <= len(shares):
+            cut_off |= touches
     return blank, cut_off & ~blank
 
 

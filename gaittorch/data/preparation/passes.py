@@ -121,7 +121,7 @@ def _align_block(block: SegmentedBlock, preparation: Preparation) -> Arrays:
     smooth = {"grey": block.pixels * masks}
     if preparation.soft:
         smooth["soft"] = masks * 255
-    arrays = align_frames(block.masks, block.body, smooth, preparation)
+    arrays = align_frames(block.masks, block.body.table(), smooth, preparation)
     # Back to the pixels of the video before it was shrunk. The area grows by the square.
     arrays["geometry"] *= np.float32(shrinks[0]) ** np.array([1, 1, 1, 1, 1, 2, 1, 1], np.float32)
     return arrays | {"numbers": np.array(numbers, np.int64), "times": np.array(seconds)}

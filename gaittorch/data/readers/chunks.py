@@ -52,27 +52,29 @@ def stack_in_chunks(images: Iterable[tuple[int, NDArray[Any]]], max_bytes: int) 
 
 def _trim(number: int, image: NDArray[Any]) -> _TrimmedImage:
     """Cut a large image down to what is not black in it, if that is under half its width."""
-    height, width = image.shape
     if image.dtype == np.uint8 and image.size >= _MIN_PIXELS_TO_TRIM:
-        step = math.gcd(height, 16)
-        # Folding rows onto each other keeps the loops long, which is what makes them quick.
-        folded = np.maximum.reduce(image.reshape(-1, step * width)).reshape(step, width)
-        columns = np.maximum.reduce(folded).nonzero()[0]
-        left, right = (int(columns[0]), int(columns[-1]) + 1) if len(columns) else (0, 0)
+        width, word = image.shape[1], math.gcd(image.size, 8)
+        first, last = _extent(image.reshape(-1).view(f"u{word}"))
+        top, bottom = word * first // width, math.ceil(word * last / width)
+        left, right = _extent(np.bitwise_or.reduce(image[top:bottom]))
         # Beyond half, the black might be the walker and the rest the background.
         if 2 * (right - left) < width:
-            strip = image[:, left:right].copy()
-            rows = strip.reshape(height // step, -1).max(1, initial=0).nonzero()[0]
-            top, bottom = (step * int(rows[0]), step * int(rows[-1] + 1)) if len(rows) else (0, 0)
-            return _TrimmedImage(number, strip[top:bottom], image.shape, (top - 1, left - 1))
+            pixels = image[top:bottom, left:right].copy()
+            return _TrimmedImage(number, pixels, image.shape, (top - 1, left - 1))
     return _TrimmedImage(number, image, image.shape, None)
+
+
+def _extent(values: NDArray[Any]) -> tuple[int, int]:
+    """From the first value that is not 0 to after the last. Bytes are quicker to search."""
+    flags = values.astype(bool).tobytes()
+    return max(flags.find(1), 0), flags.rfind(1) + 1
 
 
 def _stack(frames: list[_TrimmedImage]) -> Chunk:
     numbers, images, sizes, corners = zip(*frames, strict=True)
     if corners[0] is None:
         return Chunk(list(numbers), np.stack(images), sizes[0])
-    height = 16 * math.ceil((max(image.shape[0] for image in images) + 2) / 16)
+    height = max(image.shape[0] for image in images) + 2
     width = 8 * math.ceil((max(image.shape[1] for image in images) + 2) / 8)
     windows = np.zeros((len(images), height, width), np.uint8)
     for window, image in zip(windows, images, strict=True):

@@ -83,7 +83,7 @@ def is_whole_scene(
     slab = (area > 0.85 * width * height) & (clutter > 0.1)
     scenes = lying | slab | (clutter > 0.6)
     broad, spans_image = width > 0.8 * height, width > 0.95 * image_width
-    if (scenes | broad | spans_image).mean() <= 0.5:
+    if 2 * np.count_nonzero(scenes | broad | spans_image) <= len(masks):
         return False
 
     # A long stride is broad too, and a frame that is cropped to the body is spanned by it. But a

@@ -102,21 +102,22 @@ def foreground(images: NDArray[Any], *, soft: bool = False, share: float = 1) ->
         raise DataError("has pixels that are not numbers")
     edges = images[:, 0, ::4], images[:, -1, ::4], images[:, ::4, 0], images[:, ::4, -1]
     rim = np.concatenate(edges, 1)
-    bright_rim = (rim > low + span / 2).mean(1)[span[:, 0] > 0]
-    inverted = bool(len(bright_rim)) and bright_rim.mean() > 0.5
+    middle, is_flat = low + span / 2, span[:, 0] == 0
+    bright_rim = np.count_nonzero(rim > middle)
+    inverted = 2 * bright_rim > rim.shape[1] * np.count_nonzero(span)
 
     # A few small whole numbers label parts of the body, unless they are noise all over the frame.
     labels = (span < MAX_LABELS) & (images.dtype.kind != "f")
-    threshold = np.where(labels, high - 1 if inverted else low, low + span / 2)
-    threshold = threshold.clip(low).astype(images.dtype)
+    threshold = np.where(labels, high - 1 if inverted else low, middle)
+    threshold = np.maximum(threshold, low).astype(images.dtype)
     masks = (pixels <= threshold if inverted else pixels > threshold).reshape(images.shape)
     if labels.any():
         masks[labels[:, 0] & (((rim > threshold) != inverted).mean(1) > 0.4)] = False
-    masks[span[:, 0] == 0] = False
+    masks[is_flat] = False
 
     # About 128 pixels. An odd step keeps them from all falling in a few columns.
-    sample = pixels[:, :: pixels.shape[1] // 128 | 1]
-    midtones = (abs(sample - (low + span / 2)) < 0.35 * span).mean(1) * share
+    sample = pixels[:, :: pixels.shape[1] // 128 | 1].astype(float)
+    midtones = (abs(sample - middle) < 0.35 * span).sum(1) / sample.shape[1] * share
     levels = None
     if soft:
         shares = (high - pixels if inverted else pixels - low) / np.where(span, span, 1)

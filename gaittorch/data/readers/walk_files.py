@@ -25,7 +25,7 @@ _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK
 _ENERGY_IMAGE = re.compile(r"\d{3}-(nm|bg|cl)-\d\d-\d{3}\.png")
 _ENERGY_NAME = re.compile(r"(?<![a-z])gei\.\w+$", re.IGNORECASE)
 _DIGITS = re.compile(r"[0-9]{1,18}")
-
+_FIRST_READ = 1 << 16  # Bytes. A silhouette's file fits, so its size is never asked for.
 _USUAL_FILES = 100  # Assumed for a manifest's folders, which are not listed until they are read.
 
 
@@ -241,11 +241,13 @@ def _read(file: str) -> bytes:
     try:
         handle = os.open(file, _READ_FLAGS)
         try:
-            parts = [os.read(handle, 1 << 16)]
+            parts = [os.read(handle, _FIRST_READ)]
             while parts[-1]:
-                if len(parts) > 1:
-                    check_file(max(os.fstat(handle).st_size, sum(map(len, parts))))
-                parts.append(os.read(handle, 1 << 16 if len(parts) == 1 else 1 << 22))
+                size = _FIRST_READ
+                if len(parts[-1]) >= _FIRST_READ or len(parts) > 1:
+                    size = max(os.fstat(handle).st_size, sum(map(len, parts)))
+                    check_file(size)
+                parts.append(os.read(handle, min(size, 1 << 22)))
             return b"".join(parts)
         finally:
             os.close(handle)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from gaittorch.data.preparation.alignment import PreparedWalk
+from gaittorch.data.preparation.alignment import PreparedWalk, load_kernels
 from gaittorch.data.preparation.energy_images import prepare_energy_image
 from gaittorch.data.preparation.image_sequences import prepare_image_sequence
 from gaittorch.data.preparation.passes import prepare_video
@@ -104,6 +104,12 @@ PackingJob = list[ShardTask]
 
 def needs_gpu(job: PackingJob) -> bool:
     return job[0].device.type != "cpu" and is_video(job[0].records[0].path)
+
+
+def load_kernels_for(jobs: list[PackingJob]) -> None:
+    """Load, or compile, the kernels that these jobs will run."""
+    has_video = any(is_video(job[0].records[0].path) for job in jobs)
+    load_kernels(smooth=has_video or jobs[0][0].preparation.soft)
 
 
 def shards_if_current(job: PackingJob) -> dict[Path, list[Shard]] | None:

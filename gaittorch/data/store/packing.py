@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Unpack
@@ -19,6 +20,7 @@ from gaittorch.data.store.jobs import (
     MAX_SHARD_FRAMES,
     PackingJob,
     ShardTask,
+    load_kernels_for,
     needs_gpu,
     pack_job,
     shards_if_current,
@@ -198,12 +200,16 @@ def _records_by_shard(listing: Listing) -> Iterator[list[Record]]:
 def _run_jobs(jobs: list[PackingJob], workers: int | None) -> Iterator[dict[Path, list[Shard]]]:
     """:func:`pack_job` of each job. No worker starts only to find a small store up to date."""
     files = sum(location.files for job in jobs for task in job for location in task.locations)
-    to_pack = []
+    was_checked, to_pack = files <= _MAX_FILES_CHECKED_ALONE, []
     for job in jobs:
-        if files <= _MAX_FILES_CHECKED_ALONE and (shards := shards_if_current(job)):
+        if was_checked and (shards := shards_if_current(job)):
             yield shards
         else:
             to_pack.append(job)
-    yield from parallel_map(pack_job, [job for job in to_pack if not needs_gpu(job)], workers)
+    on_cpu = [job for job in to_pack if not needs_gpu(job)]
+    # A large store's shards have not been checked yet, and most often need no kernel.
+    stale = [job for job in on_cpu if was_checked or not job[0].path.exists()]
+    preload = partial(load_kernels_for, stale) if stale else None
+    yield from parallel_map(pack_job, on_cpu, workers, preload=preload)
     # Workers cannot use a GPU, so this process segments the video that is to run on one.
     yield from (pack_job(job) for job in to_pack if needs_gpu(job))
