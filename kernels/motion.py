@@ -8,7 +8,7 @@ import numpy as np
 
 from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp
 
-USUAL_BLOCK = 8
+BLOCK = 0  # If the size is given here, a block is unrolled into vector instructions.
 UNCHANGED = -1
 TINY = np.float32(1e-30)
 
@@ -28,6 +28,8 @@ def subpixel_motion(
     levels: Array,
     motion: Array,
 ) -> None:
+    if BLOCK:
+        block = BLOCK
     pair, row = item // motion.shape[1], item % motion.shape[1]
     height, width, rim = first.shape[1], first.shape[2], max(radius, 1)
     pitch, top = width + 2 * rim, row * block
@@ -43,11 +45,7 @@ def subpixel_motion(
         left = column * block
         here = pitch + rim + left
         there = (block + 2 + radius) * pitch + rim + left
-        # With its size a constant, the compiler unrolls a block into vector instructions.
-        if block == USUAL_BLOCK:
-            best = _best_move(values, levels, here, there, pitch, USUAL_BLOCK, moves)
-        else:
-            best = _best_move(values, levels, here, there, pitch, block, moves)
+        best = _best_move(values, levels, here, there, pitch, block, moves)
         dx, dy, step_x, step_y = 0, 0, ZERO, ZERO
         if best != UNCHANGED:
             dx, dy = moves[at(best), 0], moves[at(best), 1]
@@ -55,10 +53,7 @@ def subpixel_motion(
             # Only pixels count that are off the border, and have a match inside the image.
             x0, x1 = max(1, -dx) - left, width - max(1, dx) - left
             y0, y1 = max(1, -dy) - top, height - max(1, dy) - top
-            if block == USUAL_BLOCK:
-                sums = _taylor_sums(values, here, there, pitch, USUAL_BLOCK, x0, x1, y0, y1)
-            else:
-                sums = _taylor_sums(values, here, there, pitch, block, x0, x1, y0, y1)
+            sums = _taylor_sums(values, here, there, pitch, block, x0, x1, y0, y1)
             step_x, step_y = _solve(sums[0], sums[1], sums[2], sums[3], sums[4], ridge)
         motion[pair, row, column, 0] = np.float32(dx) + step_x
         motion[pair, row, column, 1] = np.float32(dy) + step_y
@@ -95,8 +90,6 @@ def _best_move(
             for x in range(block):
                 error = levels[at(here + y * pitch + x)] - levels[at(start + y * pitch + x)]
                 cost = np.int32(cost + np.abs(np.int16(error)))
-        if block == USUAL_BLOCK:  # Told that it fits 16 bits, the compiler adds in those.
-            cost = np.int32(np.int16(cost))
         best = move if cost < least else best
         least = min(cost, least)
     return best

@@ -18,7 +18,7 @@ def weighted_sums(
     for frame in range(ends[sequence], ends[sequence + 1]):
         weight, signals = weights[at(frame), column], values[at(frame)]
         for index in range(count):
-            totals[index] += weight * signals[at(first + index)]
+            totals[index] += weight * np.float32(signals[at(first + index)])
     for index in range(count):
         sums[sequence, column, at(first + index)] = totals[index]
 

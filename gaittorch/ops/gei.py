@@ -6,7 +6,13 @@ from torch import Tensor
 
 from gaittorch.ops.bits import PackedMasks, pack_masks, spread_bytes
 from gaittorch.ops.frames import Frames, check_images, levels
-from gaittorch.ops.segments import boundaries, check_lengths, segment_ids_of, segment_sum
+from gaittorch.ops.segments import (
+    boundaries,
+    check_lengths,
+    segment_ids_of,
+    segment_sum,
+    weighted_sums,
+)
 from gaittorch.runtime.devices import constant
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.item_kernels import ItemKernel
@@ -42,8 +48,10 @@ def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None)
     if isinstance(frames, PackedMasks):
         total = _count_masks(frames, lengths, keep).float() * 255
     else:
-        kept = frames if keep is None else frames * keep[:, None, None]
-        total = segment_sum(levels(kept), lengths)
+        pixels = frames if frames.dtype == torch.uint8 else levels(frames)
+        weights = torch.ones_like(levels(frames[:, 0, :1]))
+        weights = weights if keep is None else weights * keep[:, None]
+        total = weighted_sums(pixels.flatten(1), lengths, weights).view(-1, *frames.shape[1:])
     counts = lengths if keep is None else segment_sum(keep.long(), lengths)
     return total / counts.clamp(min=1)[:, None, None]
 

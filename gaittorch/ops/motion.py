@@ -23,6 +23,7 @@ from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.threads import tiled
 
 _MAX_RADIUS = 32
+_USUAL_BLOCKS = 4, 8, 12, 16  # Each is compiled by itself, and runs five times as fast.
 _RIDGE = 1e-3
 
 
@@ -163,7 +164,8 @@ def _launch(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
     settings = moves, block, radius, float(_top_level(block)), _RIDGE
     pixels = (2 * block + 2 + 2 * radius) * (width + 2 * max(radius, 1))
     spaces = Workspace(torch.float32, pixels), Workspace(torch.int16, pixels)
-    KERNEL.launch(motion.shape[:2].numel(), *inputs, *settings, *spaces, motion)
+    unrolled = block if block in _USUAL_BLOCKS else 0
+    KERNEL.launch(motion.shape[:2].numel(), *inputs, *settings, *spaces, motion, BLOCK=unrolled)
     return motion
 
 

@@ -97,12 +97,12 @@ def weighted_sums(values: Tensor, lengths: Tensor, weights: Tensor) -> Tensor:
         return torch.stack(
             [segment_sum(values * column[:, None], lengths) for column in weights.T], 1
         )
-    sums = values.new_empty(len(lengths), weights.shape[1], values.shape[1])
+    sums = weights.new_empty(len(lengths), weights.shape[1], values.shape[1])
     # A CPU wants long loops, and a GPU many threads.
     chunk = 4 if is_asynchronous(values.device) else 1024
     items = sums.shape[:2].numel() * math.ceil(values.shape[1] / chunk)
     inputs = values.contiguous(), weights.contiguous(), boundaries(lengths)
-    KERNEL.launch(items, *inputs, Workspace(values.dtype, chunk), sums)
+    KERNEL.launch(items, *inputs, Workspace(weights.dtype, chunk), sums)
     return sums
 
 

@@ -47,6 +47,9 @@ def {}(items, {}):
 """
 
 
+Constants = dict[str, int]
+
+
 class Workspace(NamedTuple):
     """An argument that reaches the function as an array of its own, with arbitrary contents."""
 
@@ -64,13 +67,14 @@ class ItemKernel(Kernel):
     ) -> None:
         super().__init__(name, example, atol=atol)
         self.path = KERNELS / f"{file}.py"
-        self._ready: set[tuple[torch.dtype, ...]] = set()
+        self._cpu_loops: dict[object, Any] = {}
 
-    def launch(self, items: int, *arguments: Any) -> None:
+    def launch(self, items: int, *arguments: Any, **constants: int) -> None:
         """Call the function for each item, in no set order, on the device of the tensors.
 
         The arguments are contiguous tensors, which are not copied; workspaces; and numbers. Whole
-        ones arrive as int64, and others as float32.
+        ones arrive as int64, and others as float32. ``constants`` replace those of the kernel's
+        file, and each set of them is compiled by itself.
         """
         tensors = [value for value in arguments if isinstance(value, Tensor)]
         device = tensors[0].device
@@ -79,33 +83,39 @@ class ItemKernel(Kernel):
         if items:
             with self._reporting_failure():
                 run = self._run_on_cpu if device.type == "cpu" else self._run_on_gpu
-                run(device, items, [_as_scalar(value) for value in arguments])
+                run(device, items, [_as_scalar(value) for value in arguments], constants)
 
-    def _run_on_cpu(self, device: torch.device, items: int, arguments: list[Any]) -> None:
+    def _run_on_cpu(
+        self, device: torch.device, items: int, arguments: list[Any], constants: Constants
+    ) -> None:
         tensors = [value for value in arguments if isinstance(value, Tensor)]
         arrays = [v.numpy(force=True) if isinstance(v, Tensor) else v for v in arguments]
 
-        def run_part(span: tuple[int, int]) -> None:
+        def run_part(loop: Any, span: tuple[int, int]) -> None:
             own = [
                 torch.empty(value.size, dtype=value.dtype, device=device).numpy()
                 if isinstance(value, Workspace)
                 else value
                 for value in arrays
             ]
-            self._cpu_loop(*span, *own)
+            loop(*span, *own)
 
-        dtypes = tuple(value.dtype for value in arguments if isinstance(value, (Tensor, Workspace)))
-        if dtypes not in self._ready:
+        dtypes = (value.dtype for value in arguments if isinstance(value, (Tensor, Workspace)))
+        variant = *dtypes, *constants.items()
+        if variant not in self._cpu_loops:
             with _vectorising_unrolled_loops():
-                run_part((0, 0))
-            self._ready.add(dtypes)
+                loop = self._cpu_loops.get(variant) or self._new_cpu_loop(variant, constants)
+                run_part(loop, (0, 0))  # It is compiled, or loaded, by its first call.
+                self._cpu_loops[variant] = loop
         threads = free_threads(device)
         worth = sum(tensor.nbytes for tensor in tensors) // _BYTES_PER_PART + 1
         parts = min(items, worth, _PARTS_PER_THREAD * threads) if threads > 1 else 1
         spans = pairwise(items * part // parts for part in range(parts + 1))
-        list(threaded_map(run_part, spans, device))
+        list(threaded_map(partial(run_part, self._cpu_loops[variant]), spans, device))
 
-    def _run_on_gpu(self, device: torch.device, items: int, arguments: list[Any]) -> None:
+    def _run_on_gpu(
+        self, device: torch.device, items: int, arguments: list[Any], constants: Constants
+    ) -> None:
         import cupy
 
         spaces = [value for value in arguments if isinstance(value, Workspace)]
@@ -121,37 +131,38 @@ class ItemKernel(Kernel):
             return torch.empty(value.size, blocks * block, dtype=value.dtype, device=device).T
 
         held = [as_tensor(value) for value in arguments]
-        loop = self.gpu_loop(tuple(isinstance(value, Workspace) for value in arguments))
+        loop = self._gpu_loop(
+            tuple(isinstance(value, Workspace) for value in arguments), **constants
+        )
         with on_torch_stream(device):
             arrays = [cupy.asarray(v.detach()) if isinstance(v, Tensor) else v for v in held]
             loop(blocks, block, (np.int64(items), *arrays))
 
     @cached_property
-    def function(self) -> Any:
+    def _function(self) -> Any:
         """It is found by its path, since a checkout keeps it beside the package."""
         spec: Any = spec_from_file_location(__name__, self.path)
         module = module_from_spec(spec)
         spec.loader.exec_module(module)
         return getattr(module, self.name)
 
-    @cached_property
-    def _cpu_loop(self) -> Any:
+    def _new_cpu_loop(self, variant: object, constants: Constants) -> Any:
         import numba
 
-        function = _compile(
-            self.function, partial(numba.njit, forceinline=True, **_NUMBA_OPTIONS), np
-        )
+        inline = partial(numba.njit, forceinline=True, **_NUMBA_OPTIONS)
+        function = _compile(self._function, inline, **constants)
         loop = FunctionType(_each_item.__code__, globals() | {"_function": function})
-        # Numba keys its cache on this name and this file, and would miss an edit to the kernel's.
+        # Numba's cache goes by this name and this file, and would miss an edit to the kernel's.
+        # Variants that shared a name could also be mixed up by processes that compile at once.
         sources = self.path.read_bytes(), Path(primitives.__file__).read_bytes()
-        loop.__qualname__ = f"{self.name}_{digest(*sources)[:8]}"
+        loop.__qualname__ = f"{self.name}_{digest(*sources, variant)[:12]}"
         compiled = numba.njit(loop, **_NUMBA_OPTIONS)
         with suppress(RuntimeError):  # Neither the package nor the user's cache can be written to.
             compiled.enable_caching()
         return compiled
 
     @cache  # noqa: B019  (Kernels last as long as the program.)
-    def gpu_loop(self, is_workspace: tuple[bool, ...]) -> Any:
+    def _gpu_loop(self, is_workspace: tuple[bool, ...], **constants: int) -> Any:
         """The CUDA kernel for such arguments. CuPy's JIT takes no ``*arguments``, only source."""
         import cupy
         from cupyx import jit
@@ -163,18 +174,20 @@ class ItemKernel(Kernel):
         linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # "Experimental".
             # NumPy's rules for types, with 64-bit literals, are the nearest to Numba's.
-            function = _compile(self.function, jit.rawkernel(mode="numpy", device=True), cupy)
+            function = _compile(
+                self._function, jit.rawkernel(mode="numpy", device=True), np=cupy, **constants
+            )
             namespace = {"jit": jit, "function": function}
             exec(compile(source, file, "exec"), namespace)
             return jit.rawkernel(mode="numpy")(namespace[self.name])
 
 
-def _compile(function: FunctionType, compiler: Callable[[Any], Any], array_library: Any) -> Any:
-    """Compile a copy of a function and of those that it calls, with ``np`` meaning that library."""
+def _compile(function: FunctionType, compiler: Callable[[Any], Any], **names: Any) -> Any:
+    """Compile a copy of a function and of those that it calls, with these global ``names``."""
 
     @cache
     def compiled(original: FunctionType) -> Any:
-        namespace = original.__globals__ | {"np": array_library}
+        namespace = original.__globals__ | names
         for name in original.__code__.co_names:
             if isinstance(helper := namespace.get(name), FunctionType):
                 namespace[name] = compiled(helper)

@@ -130,7 +130,7 @@ def test_a_faulty_kernel_gives_way_to_its_definition_with_one_warning(fault, dev
     with pytorch_only():
         expected = ops.fuzzy_lbp(images)
 
-    def run(device, items, arguments):
+    def run(device, items, arguments, constants):
         arguments[-1].fill_(0.5 if fault == "disagrees" else "no number")
 
     monkeypatch.setattr(kernels, "_TRUSTED_DEVICES", ())
@@ -165,9 +165,10 @@ for source in sys.argv[2:]:
     kernel.path = Path(sys.argv[1])
     kernel.path.write_text(source)
     kernel.launch(1, values)
-    print(int(values), "cached" if kernel._cpu_loop.stats.cache_hits else "compiled")
+    (loop,) = kernel._cpu_loops.values()
+    print(int(values), "cached" if loop.stats.cache_hits else "compiled")
 caching.UserWideCacheLocator.ensure_cache_path = refuse
-del kernel._cpu_loop
+kernel._cpu_loops.clear()
 kernel.launch(1, values.zero_())
 print(int(values))
 """
@@ -182,7 +183,7 @@ def test_compiled_code_is_cached_outside_a_read_only_package_until_its_source_ch
 
 
 def test_compiling_leaves_numbas_settings_as_they_were(monkeypatch):
-    monkeypatch.setattr(KERNEL, "_ready", set())
+    monkeypatch.setattr(KERNEL, "_cpu_loops", {})
     ops.lbp(torch.zeros(1, 3, 3))
     assert numba.config.SLP_VECTORIZE == 0
 
