@@ -49,6 +49,7 @@ class Enrolment:
         repeated: How many were passed over as already enrolled.
         extended: The people who had walks before, and now have more.
         unlike: The people who were recorded unlike the rest.
+        newcomers: The people in the data whom the gallery's own fit has not seen yet.
         known: The people in the data whom the gallery's model was trained on.
         calibrated: Whether the gallery has enough people for a threshold.
         without_appearance: How many walks are still as a gallery of version 1 kept them.
@@ -69,6 +70,7 @@ class Enrolment:
     repeated: int
     extended: set[str]
     unlike: set[str]
+    newcomers: set[str]
     known: set[str]
     calibrated: bool
     without_appearance: int
@@ -94,6 +96,11 @@ class Enrolment:
                 f"Recorded unlike the rest: {format_ranges(self.unlike, limit=len(self.unlike))}. "
                 "Strangers with the same view, clothes or camera would resemble them, so such "
                 "matches are unverified. Enrol everyone alike."
+            )
+        if self.newcomers:
+            lines.append(
+                f"The gallery is not fitted on {format_ranges(self.newcomers)} yet, who will be "
+                "named less often until it is. To fit it now, enrol the same data again."
             )
         if not self.calibrated:
             whom = " whom the model was not trained on" if self.known else ""

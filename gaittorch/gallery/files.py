@@ -100,6 +100,12 @@ class GalleryContents:
     def names(self) -> list[str]:
         return [entry[0] for entry in self.entries]
 
+    @property
+    def newcomers(self) -> set[str]:
+        """The people who came after the fit that is kept."""
+        names = self.names if self.learned else []
+        return set(names).difference(names[: self.calibrated_on])
+
     @cached_property
     def lacks_appearances(self) -> int:
         """How many walks have none."""

@@ -126,6 +126,8 @@ class Gallery:
                 kinds = silhouette_kinds(store)
                 templates = self._templates(features.table[rows])
                 contents = contents.plus(added, [kinds[walk.id] for walk in added], templates)
+            elif before.newcomers:
+                contents = before.uncalibrated()
             contents = contents.with_appearances(walks, seen)
             if model:
                 contents = contents.with_known(walks, model, different_people)
@@ -142,6 +144,7 @@ class Gallery:
                 repeated=len(walks) - len(added),
                 extended={walk.subject for walk in added}.intersection(before.names),
                 unlike=identifier.unlike_people(list(judged)),
+                newcomers={walk.subject for walk in walks} & contents.newcomers,
                 known={walk.subject for walk in walks}.intersection(contents.known),
                 calibrated=identifier.impostors.numel() > 0,
                 without_appearance=contents.lacks_appearances,

@@ -51,10 +51,16 @@ def fits(monkeypatch):
 
 
 def test_a_newcomer_is_enrolled_and_named_without_a_fit(gallery, data, fits):
-    assert gallery.enroll(walks_of(data, "21", "090", TWO)).calibrated
+    assert "not fitted on 021 yet" in str(gallery.enroll(walks_of(data, "21", "090", TWO)))
     answer = gaittorch.identify(gallery.folder, walks_of(data, "20-21", "090", ["nm-05"]))
     assert [match.person for match in answer.matches] == ["020", "021"]
     assert not fits
+
+
+def test_enrolling_a_newcomer_again_fits_the_gallery_once(gallery, data, fits):
+    walks = walks_of(data, "21", "090", TWO)
+    assert [gallery.enroll(walks).newcomers for _ in range(3)] == [{"021"}, set(), set()]
+    assert (len(fits), max(fits)) == (9, 42)
 
 
 @pytest.mark.parametrize("steps", [("21", "22"), ("1-2", "3")], ids=["people", "walks"])
