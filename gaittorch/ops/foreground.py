@@ -1,39 +1,22 @@
 """The moving foreground of grey video from a still camera, by frame differencing."""
 
-from typing import NamedTuple
+import math
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gaittorch.ops.alignment import Geometry
-from gaittorch.ops.filters import binomial_sums, dilate, erode, gradients, smooth
-from gaittorch.ops.frames import check_images, levels
+from gaittorch.ops.changes import clean_masks, exposure_of, find_changes, sample_pixels
+from gaittorch.ops.filters import gradients, smooth
+from gaittorch.ops.frames import check_images, kernel_pixels, levels
 from gaittorch.ops.motion import subpixel_motion
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.host import row_medians
-from gaittorch.runtime.threads import tiled
+from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.kernels import example_values
 
-_MIN_CHANGE = 8.0  # Grey levels. Compression alone gives less.
-_NOISE_MULTIPLE = 6.0  # Of the median change, which is two thirds of a standard deviation.
-_DARKEST_SHADOW = 0.55
-_OUTLINE = 11, 20  # How far up a blurred edge its true place is, as a fraction.
-_SHARP_EDGE = 14.0  # Grey levels across three pixels.
-_SAMPLES = 1000
-# Pixels are compared as int16, in quarters of a grey level. They clip at 409 levels, so that they
-# can be multiplied by that fraction's denominator.
-_STEPS = 4
-_MAX_VALUE = torch.iinfo(torch.int16).max // _OUTLINE[1]
-
-
-class _Scene(NamedTuple):
-    """What frames are compared with: some smoothed grey levels, and then images of int16."""
-
-    samples: Tensor
-    pixels: Tensor
-    brightest: Tensor
-    darkest: Tensor
-    deep_shadow: Tensor
+_BLOCK = 12  # Pixels on a side, of those whose motion shows the camera's.
+_RUN = 160  # Pixels of a row that one item of the median's kernel takes.
 
 
 def estimate_background(frames: Tensor) -> Tensor:
@@ -57,12 +40,14 @@ def estimate_background(frames: Tensor) -> Tensor:
     check_images(frames, "frames", allow_packed=False)
     if not len(frames):
         raise InputError("a background cannot be estimated from no frames.")
-    frames = levels(frames)
-    ranked = list(frames / _exposure(_sample_pixels(frames), _sample_pixels(frames[:1])))
-    for turn in range(len(ranked)):  # An odd-even sort, several times faster than torch.median.
-        for i in range(turn % 2, len(ranked) - 1, 2):
-            ranked[i : i + 2] = ranked[i].minimum(ranked[i + 1]), ranked[i].maximum(ranked[i + 1])
-    return ranked[len(ranked) // 2]
+    count, height, width = frames.shape
+    exposure = _exposure(frames, frames[:1])
+    if not MEDIAN.accepts(frames):
+        return (levels(frames) / exposure).sort(0).values[count // 2]
+    scene, ranked = exposure.new_empty(height, width), Workspace(torch.float32, count * _RUN)
+    inputs = kernel_pixels(frames), exposure.flatten(), _RUN
+    MEDIAN.launch(height * math.ceil(width / _RUN), *inputs, ranked, scene)
+    return scene
 
 
 def subtract_background(frames: Tensor, background: Tensor) -> Tensor:
@@ -91,7 +76,7 @@ def subtract_background(frames: Tensor, background: Tensor) -> Tensor:
     shape, size = tuple(frames.shape), frames.shape[1:]
     if background.shape not in (size, (1, *size), shape):
         raise InputError(f"the frames are {shape}, the scene {tuple(background.shape)}.")
-    return _clean_masks(_find_changes(frames, background.reshape(-1, *size)))
+    return clean_masks(find_changes(frames, background.reshape(-1, *size)))
 
 
 def difference_neighbours(frames: Tensor, *, gap: int = 1) -> Tensor:
@@ -118,7 +103,7 @@ def difference_neighbours(frames: Tensor, *, gap: int = 1) -> Tensor:
     if gap < 1:
         raise InputError(f"gap must be 1 or more, not {gap}.")
     before, middle, after = frames[: -2 * gap], frames[gap:-gap], frames[2 * gap :]
-    return _clean_masks(_find_changes(middle, before) & _find_changes(middle, after))
+    return clean_masks(find_changes(middle, before) & find_changes(middle, after))
 
 
 def camera_motion(first: Tensor, second: Tensor) -> Tensor:
@@ -127,14 +112,17 @@ def camera_motion(first: Tensor, second: Tensor) -> Tensor:
     It is the median motion of blocks, which a walker does not sway, and reads up to about 0.04.
     """
     shrink = max(round(min(first.shape[1:]) / 120), 1)
-    first, second = (smooth(F.avg_pool2d(levels(frames), shrink)) for frames in (first, second))
-    exposure = _exposure(_sample_pixels(first), _sample_pixels(second))
-    motion = subpixel_motion(first / exposure, second, block=12, radius=4)
+    first, second = (smooth(_shrink(frames, shrink)) for frames in (first, second))
+    motion = subpixel_motion(first / _exposure(first, second), second, block=_BLOCK, radius=4)
     # A plain wall's shading shifts with the walker's shadow, so only texture is believed.
     dx, dy = gradients(first)
-    is_textured = F.avg_pool2d(dx.abs_() + dy.abs_(), 12) > 2
+    is_textured = _shrink(dx.abs() + dy.abs(), _BLOCK) > 2
     median = (motion * is_textured[..., None]).flatten(1, 2).median(1).values
     return median.norm(dim=1) / first.shape[1]
+
+
+def _shrink(images: Tensor, factor: int) -> Tensor:
+    return F.avg_pool2d(levels(images), factor) if factor > 1 else images
 
 
 def trim_ground(masks: Tensor, body: Geometry) -> Tensor:
@@ -151,82 +139,13 @@ def trim_ground(masks: Tensor, body: Geometry) -> Tensor:
     return (pixels & (is_near | is_above_feet)).view(torch.bool)
 
 
-def _sample_pixels(images: Tensor) -> Tensor:
-    """About ``_SAMPLES`` evenly spread pixels of each image."""
-    step = max(int((images.shape[1] * images.shape[2] / _SAMPLES) ** 0.5), 3)
-    return images[:, ::step, ::step].flatten(1)
+def _exposure(frames: Tensor, scenes: Tensor) -> Tensor:
+    samples = (levels(sample_pixels(images)) for images in (frames, scenes))
+    return exposure_of(*samples)[..., None]
 
 
-def _exposure(samples: Tensor, scene_samples: Tensor) -> Tensor:
-    """How many times brighter each frame is than the scene, shape (N, 1, 1)."""
-    return row_medians((samples + 1) / (scene_samples + 1))[:, None, None]
-
-
-def _smooth_sixteenths(images: Tensor) -> Tensor:
-    """Smoothed grey levels times 16, as floats. Bytes are added as int16, at a third the cost."""
-    wide = images.short() if images.dtype == torch.uint8 else levels(images).detach()
-    return binomial_sums(wide).float()
-
-
-def _quantise(sixteenths: Tensor, exposure: Tensor | float = 1) -> Tensor:
-    return sixteenths.mul_(_STEPS / 16 / exposure).clamp_(0, _MAX_VALUE).short()
-
-
-def _prepare_scene(images: Tensor) -> _Scene:
-    sixteenths = _smooth_sixteenths(images)
-    samples, pixels = _sample_pixels(sixteenths) / 16, _quantise(sixteenths)
-    deep_shadow = (_DARKEST_SHADOW * pixels + 1).short()
-    return _Scene(samples, pixels, dilate(pixels, 1), erode(pixels, 1), deep_shadow)
-
-
-def _find_changes(frames: Tensor, scenes: Tensor) -> Tensor:
-    """1 where ``frames`` shows something that one scene, or each one's own, does not, as uint8."""
-    shared = _prepare_scene(scenes) if len(scenes) == 1 else None
-
-    def find(tile: slice) -> Tensor:
-        return _margins(frames[tile], shared or _prepare_scene(scenes[tile])).clamp_(0, 1).byte()
-
-    return tiled(find, len(frames), 10 * frames.shape[1:].numel(), frames.device)
-
-
-def _margins(frames: Tensor, scene: _Scene) -> Tensor:
-    """By how much each pixel passes the hardest of three tests of being foreground.
-
-    A test is passed where its margin is above 0, so a maximum (``clamp_min_``) stands for "or" and
-    a minimum (``clamp_max_``) for "and". On int16 they are far quicker than comparisons.
-    """
-    sixteenths = _smooth_sixteenths(frames)
-    samples = _sample_pixels(sixteenths) / 16
-    exposure = _exposure(samples, scene.samples)
-    noise = row_medians((samples / exposure[:, 0] - scene.samples).abs_())[:, None, None]
-    threshold = (_STEPS * _NOISE_MULTIPLE * noise).clamp_(_STEPS * _MIN_CHANGE, _MAX_VALUE)
-    pixels = _quantise(sixteenths, exposure)
-    # Only what no neighbouring pixel of the scene explains, so that a slight shake shows nothing.
-    unexplained = (pixels - scene.brightest).clamp_min_(scene.darkest - pixels)
-    unexplained -= (0.7 * threshold).short()
-
-    # A shadow dims the scene a little and smoothly. A body brings edges, or is brighter, or darker.
-    change = pixels - scene.pixels
-    highest, lowest = dilate(change, 1), erode(change, 1)
-    edges = dilate(highest - lowest, 1).sub_(threshold.clamp(min=_STEPS * _SHARP_EDGE).short())
-    no_shadow = edges.clamp_min_(change).clamp_min_(scene.deep_shadow - pixels)
-
-    # Blur spreads a strong edge outward. Cutting it partway up puts the outline back.
-    numerator, denominator = _OUTLINE
-    strongest = highest.clamp_min_(lowest.neg_())
-    cut = strongest.mul_(numerator).clamp_min_((denominator * threshold).short())
-    inside_outline = change.abs_().mul_(denominator).sub_(cut)
-    return inside_outline.clamp_max_(unexplained).clamp_max_(no_shadow)
-
-
-def _clean_masks(changes: Tensor) -> Tensor:
-    """Drop what is too thin to be part of a body, and then close small holes."""
-    count, height, width = changes.shape
-    radius = max(round(height / 120), 1)
-
-    def clean(tile: slice) -> Tensor:
-        near_thick_parts = dilate(erode(dilate(changes[tile], 1), 2), 2)
-        grown = dilate(changes[tile] & near_thick_parts, radius, radius_y=2 * radius)
-        return erode(grown, radius, radius_y=2 * radius)
-
-    return tiled(clean, count, 3 * height * width, changes.device).view(torch.bool)
+MEDIAN = ItemKernel(
+    "foreground",
+    "median_frame",
+    lambda device: estimate_background(example_values(device, 4, 5, 7)),
+)

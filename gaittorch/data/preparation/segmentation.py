@@ -17,6 +17,7 @@ from gaittorch import ops
 from gaittorch.data.preparation.settings import ESTIMATE
 from gaittorch.data.readers.video import VideoFrame, read_scene
 from gaittorch.ops.foreground import camera_motion, trim_ground
+from gaittorch.runtime.devices import CPU
 from gaittorch.runtime.errors import DataError
 
 # In frames, at 25 to 30 a second. A longer context would suit slower walkers, and follow a
@@ -80,6 +81,12 @@ def segment(
         trimmed, body, flaws = _judge_masks(masks)
         flaws.masked_fill_((slow > 0.025) | (fast > 0.015), Flaw.CAMERA)
         yield SegmentedBlock(window[start:end], block, trimmed, body, flaws)
+
+
+def load_video_kernels() -> None:
+    """Have the kernels of :func:`segment` ready, by running it on one blank frame."""
+    blank = VideoFrame(1, 0.0, 1.0, np.zeros((2 * _MIN_HEIGHT, 2 * _MIN_HEIGHT), np.uint8))
+    list(segment(iter([blank]), ESTIMATE, CPU))
 
 
 def _pixels_at(

@@ -12,6 +12,7 @@ from gaittorch.data.preparation.alignment import PreparedWalk, load_kernels
 from gaittorch.data.preparation.energy_images import prepare_energy_image
 from gaittorch.data.preparation.image_sequences import prepare_image_sequence
 from gaittorch.data.preparation.passes import prepare_video
+from gaittorch.data.preparation.segmentation import load_video_kernels
 from gaittorch.data.preparation.settings import Preparation, background_of
 from gaittorch.data.preparation.version import PREPARATION_VERSION
 from gaittorch.data.readers.filenames import is_video
@@ -110,6 +111,8 @@ def load_kernels_for(jobs: list[PackingJob]) -> None:
     """Load, or compile, the kernels that these jobs will run."""
     has_video = any(is_video(job[0].records[0].path) for job in jobs)
     load_kernels(smooth=has_video or jobs[0][0].preparation.soft)
+    if has_video:
+        load_video_kernels()
 
 
 def shards_if_current(job: PackingJob) -> dict[Path, list[Shard]] | None:
