@@ -78,16 +78,26 @@ def video(data: Path) -> dict[str, Any]:
 
 def commands(data: Path) -> dict[str, Any]:
     run = partial(run_command, sys.executable, "-m", "gaittorch")
-    with TemporaryDirectory() as store:
-        evaluate = partial(run, "evaluate", store, "-p", "casia-b-same-view", "--no-cache", "-m")
+    with TemporaryDirectory() as scratch:
+        store, gallery, compiled = (Path(scratch, name) for name in ("store", "gallery", "numba"))
+        on_cpu = "--device", "cpu"
+        evaluate = partial(run, "evaluate", store, "-p", "casia-b-same-view", "--no-cache", *on_cpu)
+        walk, probe = (data / "casia-b/021" / name / "090" for name in ("nm-01", "nm-02"))
+        enroll = partial(run, "enroll", gallery, "--no-cache", *on_cpu)
         return {
             "`--help`": run("--help"),
-            "`demo`": run("demo", "--device", "cpu"),
+            "`demo`, with no kernel compiled yet": run(
+                "demo", *on_cpu, NUMBA_CACHE_DIR=str(compiled)
+            ),
+            "`demo` again": run("demo", *on_cpu, NUMBA_CACHE_DIR=str(compiled)),
             "`pack` CASIA-B's pickles": run("pack", data / "casia-b", store),
             **{
-                f"`evaluate` that store, `{name}`, same view": evaluate(name, "--device", "cpu")
+                f"`evaluate` that store, `{name}`, same view": evaluate("-m", name)
                 for name in ("flbp-svm", "stps-svm")
             },
+            "`enroll` 2,200 of its walks": enroll(store, "--subjects", "001-020"),
+            "`enroll` one more": enroll(walk, "--name", "021"),
+            "`identify` one walk": run("identify", gallery, probe, "--no-cache", *on_cpu),
         }
 
 
