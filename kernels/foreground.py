@@ -120,11 +120,13 @@ def find_changes(
         _load(frames[frame], top, left, rows, pitch, pixels)
         gain = SIXTEENTH * gains[frame]
         for place in range(start, end):
-            total = _row_sum(pixels, place - pitch, 1, 2) + _row_sum(pixels, place + pitch, 1, 2)
-            level = gain * np.float32(np.int16(total + 2 * _row_sum(pixels, place, 1, 2)))
+            total = _sum_three(pixels, place - pitch, 1, 2) + _sum_three(
+                pixels, place + pitch, 1, 2
+            )
+            level = gain * np.float32(np.int16(total + 2 * _sum_three(pixels, place, 1, 2)))
             pixel = np.int16(level if level < max_value else max_value)
             change[at(place)] = pixel - scene[at(place)]
-        _repeat_border(change, 0, rows, pitch)
+        _repeat_border(change, rows, pitch)
 
         margin, sharp_edge, least_cut = limits[frame, 0], limits[frame, 1], limits[frame, 2]
         for place in range(start, end):
@@ -137,9 +139,10 @@ def find_changes(
             no_shadow = (difference > 0) | (np.int16(whole * pixel) <= np.int16(shadow * behind))
             verdicts[at(place)] = np.uint8((YES if no_shadow else IF_NEAR_EDGE) if differs else NO)
             edges[at(place)] = np.uint8(np.int16(highest - lowest) > sharp_edge)
-        _repeat_border(edges, 0, rows, pitch)
+        _repeat_border(edges, rows, pitch)
         for place in range(start, end):
-            near_edge = np.uint8(_count_around(edges, place, 1, pitch) > 0)
+            count = _sum_three(edges, place - pitch, 1, 1) + _sum_three(edges, place + pitch, 1, 1)
+            near_edge = np.uint8(np.uint8(count + _sum_three(edges, place, 1, 1)) > 0)
             verdicts[at(place)] = np.uint8(np.uint8(verdicts[at(place)] + near_edge) >= YES)
         _store(verdicts, (1 - top) * pitch + 1 - left, pitch, y0, y1, x0, x1, changes[frame])
 
@@ -148,6 +151,7 @@ def clean_masks(
     item: int,
     changes: Array,
     steps: Array,
+    thinning: int,
     halo_y: int,
     halo_x: int,
     tile: Array,
@@ -156,19 +160,25 @@ def clean_masks(
 ) -> None:
     """An item is a tile. ``work`` holds three copies: the first, and two that take turns.
 
-    Each row of ``steps`` is a filter: how far it reaches across (0 or 1), how many of its nine
-    pixels must be set, and whether only those stay that were set at first.
+    Each row of ``steps`` is a filter of three pixels: whether they lie across or down, and how many
+    must be set. After the first ``thinning`` steps, only pixels that were set at first are kept.
     """
     frame, top, left, rows, pitch, y0, y1, x0, x1 = _region(item, changes, tile, halo_y, halo_x)
     source, size = 0, len(work) // 3
     _load(changes[frame], top, left, rows, pitch, work)
     for step in range(len(steps)):
-        across, needed, others_stay = steps[step, 0], steps[step, 1], 1 - steps[step, 2]
+        stride, needed = 1 if steps[step, 0] else pitch, steps[step, 1]
+        if steps[step, 0]:
+            _repeat_sides(work, source, rows, pitch)
+        else:
+            _repeat_ends(work, source, rows, pitch)
         target = size * (1 + step % 2)
         for place in range(pitch + 1, (rows + 1) * pitch - 1):
-            is_set = np.uint8(_count_around(work, source + place, across, pitch) >= needed)
-            work[at(target + place)] = is_set & np.uint8(work[at(place)] | np.uint8(others_stay))
-        _repeat_border(work, target, rows, pitch)
+            count = np.uint8(_sum_three(work, source + place, stride, 1))
+            work[at(target + place)] = np.uint8(count >= needed)
+        if step + 1 == thinning:
+            for place in range(pitch + 1, (rows + 1) * pitch - 1):
+                work[at(target + place)] &= work[at(place)]
         source = target
     _store(work, source + (1 - top) * pitch + 1 - left, pitch, y0, y1, x0, x1, masks[frame])
 
@@ -189,7 +199,7 @@ def _load(image: Array, top: int, left: int, rows: int, pitch: int, region: Arra
         row = image[at(top + y)]
         for x in range(pitch - 2):
             region[at((y + 1) * pitch + 1 + x)] = row[at(left + x)]
-    _repeat_border(region, 0, rows, pitch)
+    _repeat_border(region, rows, pitch)
 
 
 def _store(
@@ -201,24 +211,27 @@ def _store(
             row[at(x)] = region[at(origin + y * pitch + x)]
 
 
-def _repeat_border(region: Array, start: int, rows: int, pitch: int) -> None:
+def _repeat_border(region: Array, rows: int, pitch: int) -> None:
+    _repeat_sides(region, 0, rows, pitch)
+    _repeat_ends(region, 0, rows, pitch)
+
+
+def _repeat_sides(region: Array, start: int, rows: int, pitch: int) -> None:
     for y in range(1, rows + 1):
         row = start + y * pitch
         region[at(row)] = region[at(row + 1)]
         region[at(row + pitch - 1)] = region[at(row + pitch - 2)]
+
+
+def _repeat_ends(region: Array, start: int, rows: int, pitch: int) -> None:
     for x in range(start, start + pitch):
         region[at(x)] = region[at(x + pitch)]
         region[at(x + (rows + 1) * pitch)] = region[at(x + rows * pitch)]
 
 
-def _row_sum(region: Array, place: int, across: int, weight: int) -> int:
-    return weight * region[at(place)] + region[at(place - across)] + region[at(place + across)]
-
-
-def _count_around(region: Array, place: int, across: int, pitch: int) -> Any:
-    above = _row_sum(region, place - pitch, across, 1)
-    below = _row_sum(region, place + pitch, across, 1)
-    return np.uint8(above + _row_sum(region, place, across, 1) + below)
+def _sum_three(region: Array, place: int, stride: int, weight: int) -> int:
+    """A pixel times ``weight``, and its two neighbours."""
+    return weight * region[at(place)] + region[at(place - stride)] + region[at(place + stride)]
 
 
 def _extremes(region: Array, place: int, pitch: int) -> tuple[int, int]:

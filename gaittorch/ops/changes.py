@@ -128,15 +128,13 @@ def clean_masks(changes: Tensor) -> Tensor:
     count, height, width = changes.shape
     radius = max(round(height / 120), 1)
     if CLEANING.accepts(changes):
-        # The filters of `clean`, a pixel at a time. kernels/foreground.py explains the columns.
-        grow, shrink, grow_down, shrink_down = [1, 1, 0], [1, 9, 0], [0, 1, 0], [0, 9, 0]
-        thick_parts = [grow, shrink, shrink, grow, [1, 1, 1]]
-        steps = thick_parts + [grow, grow_down] * radius + [shrink, shrink_down] * radius
-        halo = len(steps), sum(across for across, *_ in steps)
+        thinning = _steps(1, 1, needed=1) + _steps(2, 2, needed=3) + _steps(2, 2, needed=1)
+        closing = _steps(radius, 2 * radius, needed=1) + _steps(radius, 2 * radius, needed=3)
+        steps, halo = thinning + closing, (5 + 4 * radius, 5 + 2 * radius)
         tile, items, size = _tiling(changes, 1, *halo, scale=2)
         masks, work = changes.new_empty(changes.shape), Workspace(torch.uint8, 3 * size)
         inputs = changes.contiguous().view(torch.uint8), _table(changes, steps, torch.uint8)
-        CLEANING.launch(items, *inputs, *halo, tile, work, masks.view(torch.uint8))
+        CLEANING.launch(items, *inputs, len(thinning), *halo, tile, work, masks.view(torch.uint8))
         return masks
 
     def clean(tile: slice) -> Tensor:
@@ -145,6 +143,11 @@ def clean_masks(changes: Tensor) -> Tensor:
         return erode(grown, radius, radius_y=2 * radius)
 
     return tiled(clean, count, 4 * height * width, changes.device)
+
+
+def _steps(radius: int, radius_y: int, needed: int) -> list[list[int]]:
+    """For the kernel: ``dilate`` if one of three pixels is needed, and ``erode`` if all are."""
+    return [[True, needed]] * radius + [[False, needed]] * radius_y
 
 
 def _tiling(
