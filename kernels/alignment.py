@@ -4,6 +4,8 @@ import numpy as np
 
 from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at
 
+ROWS_AT_ONCE = 8  # Adding up several rows in a register keeps up with the memory.
+
 
 def locate_body(
     item: int, masks: Array, gap_per_size: Real, columns: Array, rows: Array, table: Array
@@ -12,16 +14,18 @@ def locate_body(
     mask, height, width = masks[item], masks.shape[1], masks.shape[2]
     for x in range(width):
         columns[x] = 0
-    for y in range(height):
-        pixels = mask[y]
-        for x in range(width):
-            columns[x] += np.int16(pixels[x] != 0)
+    whole = height - height % ROWS_AT_ONCE
+    for y in range(0, whole, ROWS_AT_ONCE):
+        _count_columns(mask, y, ROWS_AT_ONCE, columns, rows)
+    for y in range(whole, height):
+        _count_columns(mask, y, 1, columns, rows)
     left, right = _main_span(columns, gap_per_size, HALF)
     for y in range(height):
-        pixels, count = mask[y], np.int16(0)
-        for x in range(left, right):
-            count = np.int16(count + np.int16(pixels[at(x)] != 0))
-        rows[y] = count
+        if rows[y] != 0:
+            pixels, count = mask[y], np.int16(0)
+            for x in range(left, right):
+                count = np.int16(count + np.int16(pixels[at(x)] != 0))
+            rows[y] = count
     top, bottom = _main_span(rows, gap_per_size, ONE)
 
     area = 0
@@ -46,6 +50,19 @@ def locate_body(
     body[4], body[5] = centre / np.float32(1024), np.float32(area)
 
 
+def _count_columns(mask: Array, top: int, height: int, columns: Array, rows: Array) -> None:
+    """Add some rows to ``columns``. If they are all blank, ``rows`` gets 0 for each."""
+    found = np.uint8(0)
+    for x in range(len(columns)):
+        count = np.uint8(0)
+        for y in range(height):
+            count = np.uint8(count + np.uint8(mask[at(top + y), x] != 0))
+        columns[x] += np.int16(count)
+        found = np.uint8(found | count)
+    for y in range(height):
+        rows[at(top + y)] = found
+
+
 def _main_span(profile: Array, gap_per_size: Real, max_gap: Real) -> tuple[int, int]:
     """One turn finds the heaviest run, and the next those near it. ``gaps`` labels the runs."""
     main_size, main_run, start, end = ZERO, 0, 0, 0
@@ -68,33 +85,33 @@ def _main_span(profile: Array, gap_per_size: Real, max_gap: Real) -> tuple[int, 
 
 
 def sample_bodies(
-    item: int, images: Array, table: Array, samples: int, strip: int, columns: Array, sums: Array
+    item: int, images: Array, table: Array, samples: int, strip: int, rows: Array, sums: Array
 ) -> None:
-    """An item is ``strip`` rows of one result. ``sums`` starts at 0, and gains each sample."""
+    """An item is ``strip`` rows of one result. Each pixel of ``sums`` adds up its samples."""
     height, width = sums.shape[1], sums.shape[2]
     strips = (height + strip - 1) // strip
-    frame, first_row = item // strips, item % strips * strip
-    image, body = images[frame], table[frame]
-    scale = (body[1] - body[0]) / np.float32(height)
-    start, end = 0, 0  # Of the points that are inside the box.
+    frame, top = item // strips, item % strips * strip
+    image, body, result = images[frame], table[frame], sums[frame]
+    scale, count = (body[1] - body[0]) / np.float32(height), min(strip, height - top)
+    for point in range(count * samples):
+        y = (np.float32(top * samples + point) + HALF) / np.float32(samples)
+        rows[point] = min(max(np.int64(body[0] + y * scale), 0), image.shape[0] - 1)
+    for row in range(top, top + count):
+        for x in range(width):
+            result[at(row), x] = False
+
+    # Going down each column asks the memory for many rows at once.
     for point in range(width * samples):
         offset = (np.float32(point - width // 2 * samples) + HALF) / np.float32(samples) - HALF
-        column = np.floor(body[4] + offset * scale)
-        columns[point] = min(max(np.int64(column), 0), image.shape[1] - 1)
-        if (column >= body[2]) & (column < body[3]):
-            start, end = point if end == 0 else start, point + 1
-
-    for y in range(first_row, first_row + min(strip, height - first_row)):
-        result = sums[frame, at(y)]
-        for point in range(y * samples, (y + 1) * samples):
-            row = np.int64(body[0] + (np.float32(point) + HALF) / np.float32(samples) * scale)
-            pixels = image[at(min(max(row, 0), image.shape[0] - 1))]
+        place = np.floor(body[4] + offset * scale)
+        if (place >= body[2]) & (place < body[3]):
+            column = at(min(max(np.int64(place), 0), image.shape[1] - 1))
             if samples == 1:
-                for x in range(start, end):
-                    result[at(x)] = pixels[at(columns[at(x)])]
+                for row in range(count):
+                    result[at(top + row), point] = image[at(rows[row]), column]
             else:
-                for x in range(start // samples, (end + samples - 1) // samples):
+                for row in range(count):
                     total = 0
-                    for place in range(max(x * samples, start), min((x + 1) * samples, end)):
-                        total += pixels[at(columns[at(place)])]
-                    result[at(x)] += np.uint32(total)
+                    for sample in range(row * samples, (row + 1) * samples):
+                        total += image[at(rows[at(sample)]), column]
+                    result[at(top + row), at(point // samples)] += np.uint32(total)

@@ -18,7 +18,7 @@ from gaittorch.runtime.threads import tiled
 _MAX_GAP_PER_SIZE = 2.0
 _MAX_KERNEL_SIDE = torch.iinfo(torch.int16).max
 _MAX_GPU_PIXELS = 1 << 14  # One thread takes a whole frame, and video has too few for a GPU.
-_STRIP = 32  # Rows of a result that one item of the kernel makes.
+_STRIP = 64  # Rows of a result that one item of the kernel makes.
 
 
 @dataclass(frozen=True)
@@ -201,10 +201,10 @@ def sample_bodies(images: Tensor, table: Tensor, size: tuple[int, int], samples:
     """:func:`align` by a :meth:`Geometry.table`."""
     count, is_bytes = len(images), images.dtype in (torch.bool, torch.uint8)
     if is_bytes and table.dtype == torch.float32 and SAMPLE.accepts(images, table):
-        sums = images.new_zeros(count, *size, dtype=torch.uint8 if samples == 1 else torch.float32)
+        sums = images.new_empty(count, *size, dtype=torch.uint8 if samples == 1 else torch.float32)
         inputs = images.contiguous().view(torch.uint8), table, samples, _STRIP
-        columns = Workspace(torch.int32, size[1] * samples)
-        SAMPLE.launch(count * math.ceil(size[0] / _STRIP), *inputs, columns, sums)
+        rows = Workspace(torch.int32, _STRIP * samples)
+        SAMPLE.launch(count * math.ceil(size[0] / _STRIP), *inputs, rows, sums)
         return sums.view(images.dtype) if samples == 1 else sums.div_(samples**2)
 
     def align_tile(tile: slice) -> Tensor:
