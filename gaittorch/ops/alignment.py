@@ -11,6 +11,7 @@ from gaittorch.ops.frames import as_float, check_images
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.item_kernels import ItemKernel, Workspace
 from gaittorch.runtime.kernels import example_values
+from gaittorch.runtime.memory import empty_output
 from gaittorch.runtime.threads import tiled
 
 # A detached piece belongs to the body if the gap is at most this many times its own size, where
@@ -201,7 +202,8 @@ def sample_bodies(images: Tensor, table: Tensor, size: tuple[int, int], samples:
     """:func:`align` by a :meth:`Geometry.table`."""
     count, is_bytes = len(images), images.dtype in (torch.bool, torch.uint8)
     if is_bytes and table.dtype == torch.float32 and SAMPLE.accepts(images, table):
-        sums = images.new_empty(count, *size, dtype=torch.uint8 if samples == 1 else torch.float32)
+        dtype = torch.uint8 if samples == 1 else torch.float32
+        sums = empty_output((count, *size), dtype, images.device)
         inputs = images.contiguous().view(torch.uint8), table, samples, _STRIP
         rows = Workspace(torch.int32, _STRIP * samples)
         SAMPLE.launch(count * math.ceil(size[0] / _STRIP), *inputs, rows, sums)

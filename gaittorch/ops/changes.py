@@ -8,6 +8,7 @@ from torch import Tensor
 from gaittorch.ops.filters import dilate, erode, smooth
 from gaittorch.runtime.item_kernels import ItemKernel, Workspace
 from gaittorch.runtime.kernels import example_values
+from gaittorch.runtime.memory import empty_output
 from gaittorch.runtime.threads import tiled
 
 _MIN_CHANGE = 8.0  # Grey levels. Compression alone gives less.
@@ -93,7 +94,7 @@ def _find_changes(frames: Tensor, scenes: Tensor) -> Tensor:
         tile, items, size = _tiling(frames, group, halo_y=3, halo_x=3)
         spaces = [Workspace(dtype, size) for dtype in [torch.int16] * 4 + [torch.uint8] * 3]
         constants = _table(frames, [_MAX_VALUE, _DARKEST_SHADOW, _OUTLINE, _WHOLE], torch.int16)
-        changes = frames.new_empty(frames.shape)
+        changes = empty_output(frames.shape, torch.uint8, frames.device)
         inputs = frames.contiguous(), scenes.contiguous(), gains, limits, constants, tile
         CHANGES.launch(items, *inputs, *spaces, changes)
         return changes.view(torch.bool)
@@ -132,7 +133,8 @@ def clean_masks(changes: Tensor) -> Tensor:
         closing = _steps(radius, 2 * radius, needed=1) + _steps(radius, 2 * radius, needed=3)
         steps, halo = thinning + closing, (5 + 4 * radius, 5 + 2 * radius)
         tile, items, size = _tiling(changes, 1, *halo, scale=2)
-        masks, work = changes.new_empty(changes.shape), Workspace(torch.uint8, 3 * size)
+        masks = empty_output(changes.shape, torch.bool, changes.device)
+        work = Workspace(torch.uint8, 3 * size)
         inputs = changes.contiguous().view(torch.uint8), _table(changes, steps, torch.uint8)
         CLEANING.launch(items, *inputs, len(thinning), *halo, tile, work, masks.view(torch.uint8))
         return masks

@@ -1,5 +1,6 @@
 """The memory budget, from which every stage takes its tile size."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from gaittorch.runtime.errors import BudgetError, InputError
 # Larger tiles gain nothing: a CPU wants them in its cache, and a GPU is already saturated.
 _BEST_TILE_BYTES = {"cpu": 8 << 20, "cuda": 1 << 30}
 _SMALLEST_BUDGET = 1 << 20
+_HUGE_BYTES = 32 << 20  # Smaller blocks reuse freed memory.
 _budget: ContextVar[int | None] = ContextVar("memory_budget", default=None)
 
 
@@ -121,6 +123,18 @@ def _keep_freed_memory() -> None:
     anew.
     """
     np.empty(31 << 20, np.uint8)
+
+
+def empty_output(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """``torch.empty`` for a kernel's large result.
+
+    NumPy asks for huge pages, and PyTorch does not. Faulting in small ones takes as long as a
+    quick kernel does to fill them.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if device.type != "cpu" or size < _HUGE_BYTES:
+        return torch.empty(shape, dtype=dtype, device=device)
+    return torch.from_numpy(np.empty(size, np.uint8)).view(dtype).view(shape)
 
 
 def require(count: int, what: str, device: torch.device) -> None:

@@ -8,6 +8,7 @@ import torch
 from gaittorch import ops
 from gaittorch.data import Walker
 from gaittorch.ops import changes
+from gaittorch.runtime import memory
 from tests.runtime.kernel_targets import both_paths, scattered
 from tests.runtime.test_item_kernels import target  # noqa: F401
 
@@ -95,3 +96,10 @@ def test_clean_masks_matches_its_definition(size, tiles, target):
     shares = torch.tensor([0, 0.12, 0.2, 0.3, 1], device=target[0])[:, None, None]
     job = partial(changes.clean_masks, scattered(target[0], 5, *size) < shares)
     assert torch.equal(*both_paths(target, "clean_masks", job))
+
+
+def test_a_result_in_huge_pages_is_like_any_other(monkeypatch):
+    masks = speckled_walkers("cpu", (60, 90))
+    expected = ops.align(masks, samples=2), changes.clean_masks(masks)
+    monkeypatch.setattr(memory, "_HUGE_BYTES", 1)
+    torch.testing.assert_close((ops.align(masks, samples=2), changes.clean_masks(masks)), expected)

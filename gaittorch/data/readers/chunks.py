@@ -1,4 +1,7 @@
-"""Stacking decoded frames a few megabytes at a time, without the black around the walker."""
+"""Stacking decoded frames a few megabytes at a time, without the black around the walker.
+
+A walk's trimmed frames stay in the processor's cache. Whole ones do not, which doubles the time.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
