@@ -101,6 +101,8 @@ class Gallery:
         if model is not None:
             check_no_settings(method, settings)
             model = Model.load(model)
+            # Its method may have been registered since it was trained.
+            model = replace(model, name=name_for_file(model.unfitted, model.name))
         with self._changing(create=True):
             if is_new := not (self.folder / PEOPLE).exists():
                 unfitted = model.unfitted if model else create(method or DEFAULT_METHOD, settings)

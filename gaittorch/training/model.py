@@ -89,9 +89,9 @@ class Model:
 
     def write(self, path: Path) -> None:
         """Write the model to ``path``, whatever is there."""
-        name_for_file(self.unfitted)
-        names = "name", "settings", "trained_on", "synthetic"
+        names = "settings", "trained_on", "synthetic"
         metadata = {name: getattr(self, name) for name in names}
+        metadata["name"] = name_for_file(self.unfitted, self.name)
         metadata["preparation"] = asdict(self.preparation)
         write_tensors(path, "model", self.learned, metadata)
 
