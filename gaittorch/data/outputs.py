@@ -27,7 +27,7 @@ _ARRAYS = {"features": {"features.npy", "synthetic.npy"}, "scores": {"scores.npy
 _MAX_PREVIEW_BYTES = 32 << 20
 
 
-def output_path(file: PathLike, kind: Kind | None, *, inputs: Iterable[object] = ()) -> Path:
+def output_path(file: PathLike, kind: Kind, *, inputs: Iterable[object] = ()) -> Path:
     """The path to write to. Raises if that could not or should not be done.
 
     Args:
@@ -39,17 +39,12 @@ def output_path(file: PathLike, kind: Kind | None, *, inputs: Iterable[object] =
     return path
 
 
-def check_outputs(file: PathLike) -> None:
-    """Refuse a file that an output of any kind must not replace."""
-    output_path(file, None)
-
-
 def _paths_among(inputs: Iterable[object]) -> list[Path]:
     paths = (source for source in inputs if source and isinstance(source, str | os.PathLike))
     return [Path(path).expanduser() for path in paths]
 
 
-def _why_not(output: Path, kind: Kind | None, sources: list[Path]) -> str | None:
+def _why_not(output: Path, kind: Kind, sources: list[Path]) -> str | None:
     """The reason not to write ``output``, if there is one."""
     if output.is_dir():
         return "it is a folder"
@@ -67,7 +62,7 @@ def _why_not(output: Path, kind: Kind | None, sources: list[Path]) -> str | None
         return "it holds data or settings"
     if is_image(name) and would_hold_frames(folder, sources):
         return "it would change the data"
-    if kind and target.exists() and not _can_replace(target, kind):
+    if target.exists() and not _can_replace(target, kind):
         return f"it is not an earlier {kind} file. Choose another name, or move it away"
     return None
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.data.wording import mark_synthetic
 from gaittorch.reports.tables import text_table
 from gaittorch.runtime.files import PathLike, write_json
@@ -89,8 +89,7 @@ class Timings:
 
     def save(self, file: PathLike) -> None:
         """Write what ``to_dict`` returns to ``file``, as JSON."""
-        check_outputs(file)
-        write_json(file, self.to_dict())
+        write_json(output_path(file, "JSON"), self.to_dict())
 
     def __repr__(self) -> str:
         table = "\n".join(text_table([_HEADER, *(_cells(row) for row in self.rows)]))

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gaittorch.data import Skip
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.data.wording import format_ranges, summarise_skips
 from gaittorch.gallery.calibration import MIN_PEOPLE
 from gaittorch.runtime.files import PathLike, write_json
@@ -84,8 +84,7 @@ class Identification:
 
     def save(self, file: PathLike) -> None:
         """Write the matches to ``file``, as JSON."""
-        check_outputs(file)
-        write_json(file, self.to_dict())
+        write_json(output_path(file, "JSON"), self.to_dict())
 
     def __repr__(self) -> str:
         lines = []

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gaittorch.data import Preparation, Skip, Walk
 from gaittorch.data.names import natural_key, subject_key
-from gaittorch.data.outputs import check_outputs
+from gaittorch.data.outputs import output_path
 from gaittorch.data.wording import format_count, format_ranges, mark_synthetic, summarise_skips
 from gaittorch.methods import Method
 from gaittorch.methods.registry import create_saved, name_for_file
@@ -76,7 +76,7 @@ class Model:
         """Return the model that ``save`` wrote to ``file``. No code in it is run."""
         if isinstance(file, Model):
             return file
-        with read_tensors(Path(file), "model") as (learned, metadata):
+        with read_tensors(Path(file).expanduser(), "model") as (learned, metadata):
             metadata["settings"] = settings_in(metadata)
             metadata["preparation"] = Preparation(**metadata["preparation"])
             unfitted = create_saved(metadata["name"], metadata["settings"])
@@ -84,8 +84,7 @@ class Model:
 
     def save(self, file: PathLike) -> None:
         """Write the model to ``file``, as safetensors. Its method must be registered."""
-        check_outputs(file)
-        self.write(Path(file))
+        self.write(output_path(file, "model"))
 
     def write(self, path: Path) -> None:
         """Write the model to ``path``, whatever is there."""

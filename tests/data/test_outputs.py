@@ -82,17 +82,17 @@ def test_each_output_replaces_its_own_kind_and_no_other(lab, monkeypatch):
     writers = {
         "features": gaittorch.extract(data, "gei-nn").save,
         "scores": lambda file: gaittorch.evaluate(data, "gei-nn", scores=file),
+        "model": gaittorch.train(data, "gei-lda").save,
         "json": result.save,
         "report": result.report,
     }
-    gaittorch.train(data, "gei-lda").save("model.html")
     for name, write in writers.items():
         (lab / f"{name}.html").touch()
         write(f"~/{name}.html")
         write(f"{name}.html")
     before = files_of(lab)
     for name, write in writers.items():
-        for other in {*writers, "model"} - {name}:
+        for other in writers.keys() - {name}:
             with pytest.raises(GaitError, match="not an earlier"):
                 write(f"{other}.html")
     with pytest.raises(GaitError, match="not an earlier model"):
@@ -104,6 +104,7 @@ def test_each_output_replaces_its_own_kind_and_no_other(lab, monkeypatch):
         ["train", "lab", "-m", "gei-lda", "-o", "model.html", "--workers", "1"],
         standalone_mode=False,
     )
+    assert gaittorch.Model.load("~/model.html").name == "gei-lda"
     result.export("~/paper")
     assert (lab / "paper/measures.csv").exists()
 
