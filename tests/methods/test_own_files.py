@@ -1,10 +1,11 @@
 """Models and galleries of a user's own method answer as they did, or are refused."""
 
 import pytest
+import torch
 
 import gaittorch
 from gaittorch.methods import register
-from tests.methods.test_contract import Plain
+from tests.methods.test_contract import Network, Plain
 
 
 @pytest.fixture
@@ -20,3 +21,22 @@ def test_a_method_may_be_registered_after_training(data):
     assert gaittorch.Model.load("model").name == "plain"
     for subject in "34":
         assert gaittorch.enroll("gallery", data, model=model, subjects=subject).walks
+
+
+def test_a_module_keeps_its_weights_its_mode_and_its_other_attributes(data):
+    class Centred(Network):
+        def __init__(self):
+            super().__init__()
+            self.dropout = torch.nn.Dropout()
+
+        def fit(self, features, people):
+            super().fit(features, people)
+            self.mu = features.mean(0)
+            self.dropout.eval()
+
+    register("centred", Centred)
+    gaittorch.train(data, "centred", device="cpu").save("model")
+    method = gaittorch.Model.load("model").method(torch.device("cpu"))
+    features = gaittorch.extract(data, "centred", device="cpu").values
+    torch.testing.assert_close((method.mu, method.scale), (features.mean(0), features.std(0) + 1))
+    assert (method.training, method.dropout.training) == (True, False)
