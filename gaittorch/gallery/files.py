@@ -70,7 +70,7 @@ class GalleryContents:
     def read(folder: Path) -> "GalleryContents":
         with read_tensors(folder / PEOPLE, "gallery") as (tensors, metadata):
             preparation = Preparation(**metadata["preparation"])
-            tensors["impostors"] = tensors.pop("strangers")
+            metadata["impostors"] = tensors.pop("strangers", None)
             names = [name for name in tensors if name.startswith(_LEARNED)]
             metadata["learned"] = {name.removeprefix(_LEARNED): tensors.pop(name) for name in names}
             metadata.update(tensors, preparation=preparation, settings=settings_in(metadata))
@@ -92,7 +92,8 @@ class GalleryContents:
         metadata = {item.name: getattr(self, item.name) for item in fields(self)}
         tensors = {name: metadata.pop(name) for name in ("templates", "appearances", "embeddings")}
         tensors |= {_LEARNED + name: tensor for name, tensor in metadata.pop("learned").items()}
-        tensors["strangers"] = metadata.pop("impostors")
+        if (impostors := metadata.pop("impostors")) is not None:
+            tensors["strangers"] = impostors
         metadata["preparation"] = asdict(self.preparation)
         write_tensors(folder / PEOPLE, "gallery", tensors, metadata)
 

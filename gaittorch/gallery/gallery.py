@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +33,7 @@ from gaittorch.methods.table import FeatureTable
 from gaittorch.ops import gait_period
 from gaittorch.runtime import ranks
 from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
-from gaittorch.runtime.errors import DataError, InputError, check_choice
+from gaittorch.runtime.errors import DataError, GaitError, InputError, check_choice
 from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.options import SourceOptions, with_options
 from gaittorch.training.fitting import embed_all
@@ -157,16 +157,25 @@ class Gallery:
         return enrolment
 
     def remove(self, *names: str) -> Removal:
-        """Delete the people with these ``names``, calibrate again, and return what may remain."""
+        """Delete the people with these ``names``, calibrate again, and return what may remain.
+
+        They are deleted even if the gallery's model or method is not at hand.
+        """
         with self._changing(create=False):
-            before = self._contents
             spellings = {name_key(name): name for name in self.people}
             for name in names:
                 if name_key(name) not in spellings:
                     check_choice("person", name, self.people)
             removed = list(dict.fromkeys(spellings[name_key(name)] for name in names))
-            contents = before.without(set(removed))
-            Identifier(contents, self._method, self.device).completed().write(self.folder)
+            before = self._stored
+            rest = before.without(set(removed))
+            try:
+                with suppress(GaitError):  # Then it is calibrated whenever it is used.
+                    before = self._contents
+                    rest = before.without(set(removed))
+                    rest = Identifier(rest, self._method, self.device).completed()
+            finally:
+                rest.write(self.folder)
         return Removal(removed, set(removed).intersection(before.known))
 
     @with_options

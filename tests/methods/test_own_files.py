@@ -1,10 +1,12 @@
 """Models and galleries of a user's own method answer as they did, or are refused."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
 import gaittorch
-from gaittorch.methods import register
+from gaittorch.methods import METHODS, register
 from tests.methods.test_contract import Network, Plain
 
 
@@ -40,3 +42,31 @@ def test_a_module_keeps_its_weights_its_mode_and_its_other_attributes(data):
     features = gaittorch.extract(data, "centred", device="cpu").values
     torch.testing.assert_close((method.mu, method.scale), (features.mean(0), features.std(0) + 1))
     assert (method.training, method.dropout.training) == (True, False)
+
+
+@pytest.mark.parametrize("fault", ["missing model", "other model", "unregistered"])
+def test_a_person_is_removed_without_the_model_or_method(fault, data, monkeypatch):
+    for module in "calibration", "files":
+        monkeypatch.setattr(f"gaittorch.gallery.{module}.MIN_PEOPLE", 2)
+    monkeypatch.setattr("gaittorch.gallery.calibration._FOLDS", 3)
+    register("plain", Plain)
+    model = gaittorch.train(data.source, "plain", subjects="7-8", views="090", workers=1)
+    for folder in "sound", "broken":
+        gaittorch.enroll(folder, data, model=model)
+    gaittorch.Gallery("sound").remove("004")
+
+    file = Path("broken/model.safetensors")
+    if fault == "unregistered":
+        del METHODS["plain"]
+    elif fault == "other model":
+        gaittorch.train(data, "gei-lda").write(file)
+    else:
+        file.unlink()
+    assert gaittorch.Gallery("broken").remove("004").names == ["004"]
+    assert list(gaittorch.Gallery("broken").people) == ["001", "002", "003"]
+
+    register("plain", Plain)
+    model.write(file)
+    sound, mended = (gaittorch.identify(g, data, false_accept=0.5) for g in ("sound", "broken"))
+    assert mended.matches == sound.matches
+    assert any(match.threshold is not None for match in mended.matches)
