@@ -22,6 +22,7 @@ from gaittorch.features.extraction import extract_store
 from gaittorch.features.features import Features
 from gaittorch.gallery.appearance import appearances
 from gaittorch.gallery.calibration import check_false_accept
+from gaittorch.gallery.clips import options_of_each
 from gaittorch.gallery.enrolment import Enrolment, Removal, check_people_are_named, with_names
 from gaittorch.gallery.files import MODEL, PEOPLE, GalleryContents, locked
 from gaittorch.gallery.identifier import Identifier
@@ -205,9 +206,9 @@ class Gallery:
         for clip in clips:
             if not (isinstance(clip, Store) or Path(clip).expanduser().exists()):
                 raise DataError(f"{clip} does not exist.")
-        for clip in clips:
+        for clip, own in options_of_each(clips, options):
             try:
-                store = load(clip, like=contents.preparation, cache=False, **options)
+                store = load(clip, like=contents.preparation, cache=False, **own)
             except NothingUsable as error:
                 skips += _skips_in(clip, error.skips)
                 continue
