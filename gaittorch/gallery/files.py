@@ -22,6 +22,7 @@ from gaittorch.gallery.calibration import MIN_PEOPLE
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.temporary import remove_abandoned
 from gaittorch.runtime.tensor_files import read_tensors, write_tensors
+from gaittorch.training.behaviour import Behaviour
 from gaittorch.training.model import Model, settings_in
 
 PEOPLE, MODEL, _LOCK = "people.safetensors", "model.safetensors", ".lock"
@@ -50,6 +51,7 @@ class GalleryContents:
         calibrated_on: How many of the first entries there were at that time.
         learned: What a method that is fitted in parts learned from those entries, without a model.
         embeddings: What it then makes of the templates. Those just added have none yet.
+        behaviour: Of the method, if there is no model to keep it.
     """
 
     name: str
@@ -65,6 +67,7 @@ class GalleryContents:
     calibrated_on: int = 0
     learned: dict[str, Tensor] = field(default_factory=dict)
     embeddings: Tensor = field(default_factory=lambda: torch.empty(0))
+    behaviour: Behaviour = None
 
     @staticmethod
     def read(folder: Path) -> "GalleryContents":

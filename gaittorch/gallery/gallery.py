@@ -37,6 +37,7 @@ from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
 from gaittorch.runtime.errors import DataError, GaitError, InputError, check_choice
 from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.options import SourceOptions, with_options
+from gaittorch.training.behaviour import behaviour_of, check_behaviour
 from gaittorch.training.fitting import embed_all
 from gaittorch.training.model import Model, check_no_settings
 
@@ -112,6 +113,9 @@ class Gallery:
                 store = load(data, like=like, cache=False, **options)
                 in_use = settings_of(unfitted)
                 empty = GalleryContents(label, in_use, store.preparation, bool(model))
+                if not model:
+                    behaviour = behaviour_of(unfitted, store.preparation, self.device, fitted=False)
+                    empty = replace(empty, behaviour=behaviour)
                 vars(self).update(_stored=empty, _model=model)
             else:
                 self._check_same(method, model, settings)
@@ -264,7 +268,11 @@ class Gallery:
     def _method(self) -> Any:
         if self._model:
             return self._model.method(self.device)
-        return create_saved(self._stored.name, self._stored.settings)
+        stored = self._stored
+        method = create_saved(stored.name, stored.settings)
+        now = behaviour_of(method, stored.preparation, self.device, fitted=False)
+        check_behaviour(stored.name, stored.behaviour, now)
+        return method
 
     @cached_property
     def _identifier(self) -> Identifier:

@@ -21,6 +21,7 @@ from gaittorch.runtime.checksums import signed
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.tensor_files import read_tensors, write_tensors
+from gaittorch.training.behaviour import Behaviour, behaviour_of, check_behaviour
 from gaittorch.training.state import restore
 
 
@@ -52,6 +53,8 @@ class Model:
         unfitted: The method as it was before ``fit``.
         trained_on: For each training subject, their conditions and the digests of their walks.
         skips: What training left out. It is not saved.
+        behaviour: For a method of your own, what it made of one drawn walk. It is refused if that
+            changes.
 
     Example:
         >>> import gaittorch
@@ -70,6 +73,7 @@ class Model:
     synthetic: bool
     unfitted: Method
     skips: list[Skip] = field(default_factory=list)
+    behaviour: Behaviour = None
 
     @staticmethod
     def load(file: "PathLike | Model") -> "Model":
@@ -92,12 +96,16 @@ class Model:
         metadata = {name: getattr(self, name) for name in names}
         metadata["name"] = name_for_file(self.unfitted, self.name)
         metadata["preparation"] = asdict(self.preparation)
+        if self.behaviour:
+            metadata["behaviour"] = self.behaviour
         write_tensors(path, "model", self.learned, metadata)
 
     def method(self, device: torch.device) -> Any:
         """Return the fitted method, ready to enrol on ``device``."""
         method = deepcopy(self.unfitted)
         restore(method, {name: tensor.to(device) for name, tensor in self.learned.items()})
+        now = behaviour_of(method, self.preparation, device, fitted=True)
+        check_behaviour(self.name, self.behaviour, now)
         return method
 
     @cached_property

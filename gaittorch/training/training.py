@@ -14,6 +14,7 @@ from gaittorch.runtime.devices import DeviceLike, resolve_device, seeded
 from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import PathLike
 from gaittorch.runtime.options import DataOptions, with_options
+from gaittorch.training.behaviour import behaviour_of
 from gaittorch.training.fitting import fit_on, number_people
 from gaittorch.training.model import Model, training_record
 from gaittorch.training.state import state_of
@@ -71,4 +72,5 @@ def train(
         synthetic=features.synthetic,
         skips=features.skips,
         unfitted=deepcopy(unfitted),
+        behaviour=behaviour_of(fitted, store.preparation, device, fitted=True),
     )

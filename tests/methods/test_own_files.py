@@ -1,12 +1,15 @@
 """Models and galleries of a user's own method answer as they did, or are refused."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 
 import gaittorch
-from gaittorch.methods import METHODS, register
+from gaittorch.data import Preparation
+from gaittorch.methods import METHODS, EnergyImageLda, create, register
+from gaittorch.training.behaviour import behaviour_of
 from tests.methods.test_contract import Network, Plain
 
 
@@ -70,3 +73,45 @@ def test_a_person_is_removed_without_the_model_or_method(fault, data, monkeypatc
     sound, mended = (gaittorch.identify(g, data, false_accept=0.5) for g in ("sound", "broken"))
     assert mended.matches == sound.matches
     assert any(match.threshold is not None for match in mended.matches)
+
+
+@pytest.mark.parametrize("with_model", [False, True])
+@pytest.mark.parametrize("edit", ["flipped", "cropped", "version", "rounding"])
+def test_an_edited_method_is_refused_unless_it_gives_the_same(edit, with_model, data):
+    class Edited(Plain):
+        version = 2 if edit == "version" else 1
+
+        def extract(self, batch):
+            rows = super().extract(batch)
+            return {"flipped": rows.flip(1), "cropped": rows[:, 1:]}.get(edit, rows * 1.0001)
+
+    register("mine", Plain)
+    source = {"model": gaittorch.train(data, "mine")} if with_model else {"method": "mine"}
+    gaittorch.enroll("gallery", data, subjects="1-3", **source)
+    register("mine", Edited)
+    for use in gaittorch.identify, gaittorch.enroll:
+        refusal = pytest.raises(gaittorch.GaitError, match="mine gives other features")
+        with nullcontext() if edit == "rounding" else refusal:
+            use("gallery", data, subjects="4")
+
+
+def test_a_model_is_refused_if_its_embedding_was_edited(data):
+    class Mine(EnergyImageLda):
+        pass
+
+    class Edited(EnergyImageLda):
+        def embed(self, features):
+            return -super().embed(features)
+
+    register("mine", Mine)
+    gaittorch.train(data, "mine", subjects="1-2").save("model")
+    register("mine", Edited)
+    with pytest.raises(gaittorch.GaitError, match="mine gives other features"):
+        gaittorch.evaluate(data, model="model", subjects="3-4")
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_the_drawn_walk_is_one_that_methods_can_use(name, device):
+    method = create(name)
+    method.__class__ = type("Mine", (type(method),), {})
+    assert any(behaviour_of(method, Preparation(), device, fitted=False)["summary"])
