@@ -1,7 +1,7 @@
 """Files of each released format still open, and give what they gave when they were written.
 
 They hold five synthetic walkers at 16x12, a model, a gallery with it, and a ``gei-lda`` gallery
-without. The model is ``gei-lda`` too, and from gallery version 3 on a tiny ``fused``.
+without. The model is ``gei-lda`` too, and from version 2 on a tiny ``fused``.
 Never write them again: a new version of a format gets a new folder.
 """
 

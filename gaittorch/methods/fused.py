@@ -89,7 +89,7 @@ class Fused(ClassifierMethod):
             Their tensors, with names such as ``band0.mean`` and ``group0.weights``.
         """
         learned: dict[str, Tensor] = {}
-        for group in range(self.fit_parts):
+        for group in range(_GROUPS):
             learned |= self.learn_part(group, FeatureTable.of(features), people)
         return learned
 

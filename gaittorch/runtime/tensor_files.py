@@ -17,7 +17,7 @@ from gaittorch.runtime.errors import DataError
 from gaittorch.runtime.files import replacing
 from gaittorch.runtime.temporary import temporary_path
 
-VERSIONS = {"model": 2, "gallery": 3}
+VERSIONS = {"model": 2, "gallery": 2}
 
 
 def write_tensors(

@@ -164,3 +164,17 @@ def test_standing_still_or_half_a_cycle_gives_no_features(name, tmp_path):
 def test_grey_motion_needs_video(store):
     with pytest.raises(GaitError, match="needs video"):
         gaittorch.extract(store, "stps-svm", settings={"source": "grey"})
+
+
+def test_flat_ground_leaves_the_gradient_of_hog_finite():
+    images = torch.zeros(1, 24, 24)
+    images[:, 8:16, 8:16] = torch.rand(8, 8)
+    ops.hog(images.requires_grad_()).sum().backward()
+    assert images.grad.isfinite().all()
+    assert images.grad.any()
+
+
+def test_a_missing_pixel_spoils_only_its_own_image(device):
+    images = torch.rand(2, 24, 24, device=device)
+    images[0, 5, 5] = torch.nan
+    assert ops.hog(images).isnan().any(1).tolist() == [True, False]

@@ -13,11 +13,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import gaittorch
 from eval import gpu
 from gaittorch import cli, ops
-from gaittorch.methods import METHODS, create, stps
+from gaittorch.methods import METHODS, band_features, create, stps
 from gaittorch.models import pca
-from gaittorch.ops import cycles, segments
-from gaittorch.runtime import host, memory
+from gaittorch.ops import segments
+from gaittorch.runtime import memory
 from gaittorch.runtime.devices import CPU, full_precision
+from gaittorch.runtime.kernels import pytorch_only
 
 
 @pytest.mark.skipif(not torch.version.cuda, reason="fake CUDA tensors need a CUDA build")
@@ -44,14 +45,14 @@ def test_extraction_stays_on_the_gpu_and_never_waits_for_it(name, monkeypatch):
 @pytest.mark.parametrize("name", METHODS)
 def test_the_branches_for_a_gpu_give_the_same_features(name, store, monkeypatch):
     expected = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
-    for module in cycles, segments, stps:
+    for module in band_features, segments, stps:
         monkeypatch.setattr(module, "is_asynchronous", lambda device: True)
     result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
     torch.testing.assert_close(result, expected, equal_nan=True)
 
-    # PyTorch's roots differ from NumPy's in the last place, which can tip a pixel to the next bin.
-    monkeypatch.setattr(host, "_suits_numpy", lambda tensor: False)
-    result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
+    # Kernels round differently in the last place, which can tip a pixel to the next bin.
+    with pytorch_only():
+        result = gaittorch.extract(store, name, subjects="1-2", device="cpu", cache=False).values
     torch.testing.assert_close(result, expected, rtol=1e-4, atol=5e-3, equal_nan=True)
     assert ((result - expected).abs() > 1e-5 + 1e-4 * expected.abs()).float().mean() < 1e-3
 
