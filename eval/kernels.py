@@ -17,7 +17,6 @@ from gaittorch.ops.filters import gradients
 from gaittorch.ops.frames import levels
 from gaittorch.ops.hog import gradient_histograms, normalise_blocks
 from gaittorch.ops.legs import leg_cells, window_power
-from gaittorch.ops.moving_edges import moving_edges
 from gaittorch.ops.pooling import pool_bands
 from gaittorch.ops.products import inner_products
 from gaittorch.ops.segments import weighted_sums, windows
@@ -76,8 +75,7 @@ def _frame_jobs(store: Store, device: torch.device) -> NamedJobs:
     job = partial(ops.subpixel_motion, frames[:-1], frames[1:], radius=2)
     yield f"subpixel_motion, {len(frames) - 1} pairs of frames", job
     yield f"smooth, {len(frames)} frames", partial(ops.smooth, frames)
-    job = partial(moving_edges, frames[:-1], job(), 8)
-    yield f"moving_edges, {len(frames) - 1} frames", job
+    yield f"dynamic_images, {len(frames)} frames", partial(ops.dynamic_images, frames.byte())
     job = partial(gradient_histograms, frames, cell=(2, 22), bins=12, signed=True)
     yield f"gradient_histograms, {len(frames)} frames, 2x22, 12 bins", job
     job = partial(normalise_blocks, gradient_histograms(frames, cell=8, bins=9), (3, 3), "L2-Hys")

@@ -7,7 +7,7 @@ first, since a silhouette has few: each in ``xs`` and ``ys``, with the first bin
 
 import numpy as np
 
-from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp
+from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp, magnitude
 
 QUARTER = np.float32(0.25)
 # atan(t) / (2 * pi * t) as a polynomial in t * t. From 0 to 1, it errs by under 1e-7 of a turn.
@@ -69,24 +69,55 @@ def gradient_histograms(
     for y in range(first_row * tall, end_row * tall):
         reach = 1 if (y > 0) & (y < height - 1) else 0  # On the border, a gradient is 0.
         above, row, below = images[image, y - reach], images[image, y], images[image, y + reach]
-        # The row is worked out just past the end of the list, and then joins it.
-        end = count
-        for x in range(1, width - 1):
-            xs[at(end + x)] = np.float32(row[at(x + 1)]) - np.float32(row[at(x - 1)])
-        xs[at(end)] = ZERO
-        xs[at(end + width - 1)] = ZERO
-        first, last = np.int32(width), np.int32(0)
-        for x in range(len(starts)):
-            dy = np.float32(below[x]) - np.float32(above[x])
-            ys[at(end + x)] = dy
-            is_edge = (dy != ZERO) | (xs[at(end + x)] != ZERO)
-            first = min(first, np.int32(x if is_edge else width))
-            last = max(last, np.int32(x + 1 if is_edge else 0))
-        row_start = y // tall * row_size
-        for x in range(np.int64(first), np.int64(last)):
-            dx, dy = xs[at(end + x)], ys[at(end + x)]
+        row_start, end = y // tall * row_size, len(starts)
+        count = _list(ZERO, _rise(above, below, 0, 0), row_start, xs, ys, slots, count)
+        groups = (min(end, width - 1) - 1) // 4
+        for group in range(groups):
+            x = 1 + 4 * group
+            dx0, dx1, dx2, dx3 = _four_rises(row, row, x - 1, x + 1)
+            dy0, dy1, dy2, dy3 = _four_rises(above, below, x, x)
+            if magnitude(dx0, dx1, dx2, dx3) + magnitude(dy0, dy1, dy2, dy3) != ZERO:
+                bin0, bin1, bin2, bin3 = _four(starts, x)
+                _write_four(xs, count, dx0, dx1, dx2, dx3)
+                _write_four(ys, count, dy0, dy1, dy2, dy3)
+                _write_four(
+                    slots,
+                    count,
+                    row_start + bin0,
+                    row_start + bin1,
+                    row_start + bin2,
+                    row_start + bin3,
+                )
+                count += 4
+        for x in range(1 + 4 * max(groups, 0), end):
+            dx = _rise(row, row, x - 1, x + 1) if x < width - 1 else ZERO
+            dy = _rise(above, below, x, x)
             count = _list(dx, dy, row_start + starts[at(x)], xs, ys, slots, count)
     _add_up(xs, ys, slots, count, bins, laps, nudge, sums[image])
+
+
+def _rise(first: Array, second: Array, x1: int, x2: int) -> Real:
+    return np.float32(second[at(x2)]) - np.float32(first[at(x1)])
+
+
+def _four_rises(first: Array, second: Array, x1: int, x2: int) -> tuple[Real, ...]:
+    return (
+        _rise(first, second, x1, x2),
+        _rise(first, second, x1 + 1, x2 + 1),
+        _rise(first, second, x1 + 2, x2 + 2),
+        _rise(first, second, x1 + 3, x2 + 3),
+    )
+
+
+def _four(array: Array, start: int) -> tuple[Real, ...]:
+    return array[at(start)], array[at(start + 1)], array[at(start + 2)], array[at(start + 3)]
+
+
+def _write_four(array: Array, start: int, a: Real, b: Real, c: Real, d: Real) -> None:
+    array[at(start)] = a
+    array[at(start + 1)] = b
+    array[at(start + 2)] = c
+    array[at(start + 3)] = d
 
 
 def normalise_blocks(
@@ -133,11 +164,12 @@ def _strip_of(item: int, strip: int, rows: int) -> tuple[int, int, int]:
 
 
 def _list(dx: Real, dy: Real, slot: int, xs: Array, ys: Array, slots: Array, count: int) -> int:
-    """Every vector is written, and a zero is then overwritten: a branch would be mispredicted."""
-    xs[at(count)] = dx
-    ys[at(count)] = dy
-    slots[at(count)] = slot
-    return count + (1 if np.abs(dx) + np.abs(dy) != ZERO else 0)
+    if np.abs(dx) + np.abs(dy) != ZERO:
+        xs[at(count)] = dx
+        ys[at(count)] = dy
+        slots[at(count)] = slot
+        count += 1
+    return count
 
 
 def _add_up(

@@ -6,7 +6,7 @@ pixels that have eight neighbours. A membership rises by ``slope`` for each grey
 
 import numpy as np
 
-from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp
+from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp, magnitude
 
 
 def local_patterns(
@@ -33,7 +33,7 @@ def local_patterns(
             a, b, c = above[west] - centre, above[middle] - centre, above[east] - centre
             d, e, f = row[east] - centre, below[east] - centre, below[middle] - centre
             g, h = below[west] - centre, row[west] - centre
-            if _size(a, b, c, d) + _size(e, f, g, h) == ZERO:  # As for most pixels.
+            if magnitude(a, b, c, d) + magnitude(e, f, g, h) == ZERO:  # As for most pixels.
                 flat += 1
             elif is_crisp:
                 sums[at(_half_code(a, b, c, d) + 16 * _half_code(e, f, g, h))] += ONE
@@ -51,10 +51,6 @@ def local_patterns(
     histogram, pixels = histograms[image, region], np.float32(rows * columns)
     for index in range(len(codes)):
         histogram[index] = (sums[at(codes[index])] + everywhere) / pixels
-
-
-def _size(a: Real, b: Real, c: Real, d: Real) -> Real:
-    return np.abs(a) + np.abs(b) + np.abs(c) + np.abs(d)
 
 
 def _half_code(a: Real, b: Real, c: Real, d: Real) -> int:

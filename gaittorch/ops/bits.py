@@ -62,6 +62,11 @@ class PackedMasks:
         return words.view(self.bits.shape).view(torch.bool)[..., : self.width]
 
 
+def padded_pixels(masks: PackedMasks) -> Tensor:
+    """Contiguous uint8 pixels of 0 and 1, with blank columns up to a multiple of eight."""
+    return PackedMasks(masks.bits, 8 * masks.bits.shape[2]).unpack().contiguous().view(torch.uint8)
+
+
 def spread_bytes(device: torch.device) -> Tensor:
     """For each possible byte, the int64 whose eight bytes are its eight bits."""
     byte, bit = torch.arange(256, device=device), torch.arange(8, device=device)

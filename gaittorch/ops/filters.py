@@ -6,7 +6,7 @@ Unlike kornia's, they take whole numbers, and repeat the border without a padded
 import torch
 from torch import Tensor
 
-from gaittorch.ops.bits import PackedMasks
+from gaittorch.ops.bits import PackedMasks, padded_pixels
 from gaittorch.ops.frames import Frames, check_images, kernel_pixels, levels, stored_values
 from gaittorch.runtime.item_kernels import ItemKernel, Workspace
 from gaittorch.runtime.kernels import example_values
@@ -32,9 +32,8 @@ def smooth(images: Frames) -> Tensor:
         return binomial_sums(levels(images)) / 16
 
     count, height, width = images.shape
-    if isinstance(images, PackedMasks):  # With whole bytes in each row, they unpack contiguously.
-        unpacked = PackedMasks(images.bits, 8 * images.bits.shape[2]).unpack()
-        pixels, scale = unpacked.contiguous().view(torch.uint8), 255 / 16
+    if isinstance(images, PackedMasks):
+        pixels, scale = padded_pixels(images), 255 / 16
     else:
         pixels, scale = kernel_pixels(images), 1 / 16
     smoothed = pixels.new_empty(count, height, width, dtype=torch.float32)

@@ -18,7 +18,7 @@ from gaittorch.ops.frames import (
 )
 from gaittorch.runtime.devices import constant
 from gaittorch.runtime.errors import InputError
-from gaittorch.runtime.item_kernels import ItemKernel, Workspace
+from gaittorch.runtime.item_kernels import Constants, ItemKernel, Workspace
 from gaittorch.runtime.kernels import example_values
 from gaittorch.runtime.threads import tiled
 
@@ -56,11 +56,7 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
     count, height, width = first.shape
     if tuple(second.shape) != (count, height, width):
         raise InputError(f"first has shape {tuple(first.shape)}, but second {tuple(second.shape)}.")
-    if not (2 <= block <= min(height, width) and 0 <= radius <= _MAX_RADIUS):
-        raise InputError(
-            f"block must be from 2 to {min(height, width)} and radius from 0 to {_MAX_RADIUS}, "
-            f"not {block} and {radius}."
-        )
+    check_search(block, radius, height, width)
     like = levels(first[:0])  # No pixels, but the dtype and device of the result.
     if not count:
         return like.new_empty(0, height // block, width // block, 2)
@@ -74,6 +70,14 @@ def subpixel_motion(first: Frames, second: Frames, *, block: int = 8, radius: in
 
     pixels = (height + 2 * radius) * (width + 2 * radius)
     return tiled(estimate, count, (4 if has_kernel else 96) * pixels, first.device)
+
+
+def check_search(block: int, radius: int, height: int, width: int) -> None:
+    if not (2 <= block <= min(height, width) and 0 <= radius <= _MAX_RADIUS):
+        raise InputError(
+            f"block must be from 2 to {min(height, width)} and radius from 0 to {_MAX_RADIUS}, "
+            f"not {block} and {radius}."
+        )
 
 
 def _estimate(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
@@ -160,13 +164,20 @@ def _launch(first: Tensor, second: Tensor, block: int, radius: int) -> Tensor:
     if first.dtype != second.dtype:
         first, second = first.float(), second.float()
     inputs = first, second, *_grey_range(first, second)
-    moves = constant(_moves(radius), torch.int64, first.device)
-    settings = moves, block, radius, float(_top_level(block)), _RIDGE
+    settings, constants = kernel_settings(block, radius, first.device)
     pixels = (2 * block + 2 + 2 * radius) * (width + 2 * max(radius, 1))
     spaces = Workspace(torch.float32, pixels), Workspace(torch.int16, pixels)
-    unrolled = block if block in _USUAL_BLOCKS else 0
-    KERNEL.launch(motion.shape[:2].numel(), *inputs, *settings, *spaces, motion, BLOCK=unrolled)
+    KERNEL.launch(motion.shape[:2].numel(), *inputs, *settings, *spaces, motion, **constants)
     return motion
+
+
+def kernel_settings(
+    block: int, radius: int, device: torch.device
+) -> tuple[tuple[object, ...], Constants]:
+    """The arguments that both kernels of ``kernels/motion.py`` take, and their constants."""
+    moves = constant(_moves(radius), torch.int64, device)
+    constants = {"BLOCK": block if block in _USUAL_BLOCKS else 0}
+    return (moves, block, radius, float(_top_level(block)), _RIDGE), constants
 
 
 def _example(device: torch.device) -> Tensor:

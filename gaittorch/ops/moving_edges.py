@@ -1,13 +1,20 @@
 """Pictures of a walker's motion: the dynamic gait features of Masood and Farooq (2022)."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from gaittorch.ops.bits import PackedMasks, pack_masks, padded_pixels
 from gaittorch.ops.filters import gradients, smooth
-from gaittorch.ops.frames import Frames, root
-from gaittorch.ops.motion import subpixel_motion
+from gaittorch.ops.frames import Frames, check_images, root, stored_values
+from gaittorch.ops.motion import check_search, kernel_settings, subpixel_motion
+from gaittorch.runtime.devices import is_asynchronous
+from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.item_kernels import ItemKernel, Workspace
 from gaittorch.runtime.kernels import example_values
+
+_MAX_KERNEL_PIXELS = 128 * 128  # A whole frame is one thread's work.
 
 
 def dynamic_images(
@@ -32,34 +39,60 @@ def dynamic_images(
         >>> pictures.shape, motion.shape
         (torch.Size([9, 64, 44]), torch.Size([9, 8, 5, 2]))
     """
+    check_images(frames, "frames")
+    count, height, width = frames.shape
+    check_search(block, radius, height, width)
+    values = stored_values(frames)
+    if rates is None:
+        rates = torch.ones(max(count - 1, 0), dtype=torch.float32, device=frames.device)
+    if rates.shape != (max(count - 1, 0),):
+        raise InputError(f"rates must hold a number for each of {count - 1} pairs of frames.")
+    is_small = values.dtype == torch.uint8 and height * width <= _MAX_KERNEL_PIXELS
+    if is_small and rates.is_floating_point() and KERNEL.accepts(values, rates):
+        return _launch(frames, rates, block, radius)
+
     images = smooth(frames)
     motion = subpixel_motion(images[:-1], images[1:], block=block, radius=radius)
-    if rates is not None:
-        motion = motion * rates[:, None, None, None]
-    return moving_edges(images[:-1], motion / 255, block), motion
-
-
-def moving_edges(images: Tensor, motion: Tensor, block: int) -> Tensor:
-    """The strength of each edge, times the speed of its block."""
-    if KERNEL.accepts(images, motion):
-        pictures, speeds = images.new_empty(images.shape), Workspace(images.dtype, images.shape[2])
-        items = motion.shape[:2].numel()
-        KERNEL.launch(items, images.contiguous(), motion.contiguous(), block, speeds, pictures)
-        return pictures
-
+    motion = motion * rates[:, None, None, None]
     speed = _magnitude(*motion.unbind(3))
     for dim in 2, 1:  # Pixels beyond the last whole block move with it.
         blocks = torch.arange(images.shape[dim], device=images.device) // block
         speed = speed.index_select(dim, blocks.clamp(max=speed.shape[dim] - 1))
-    return _magnitude(*gradients(images)) * speed
+    return _magnitude(*gradients(images[:-1])) * speed / 255, motion
 
 
 def _magnitude(dx: Tensor, dy: Tensor) -> Tensor:
     return root(dx * dx + dy * dy)
 
 
+def _launch(frames: Frames, rates: Tensor, block: int, radius: int) -> tuple[Tensor, Tensor]:
+    pairs, (_, height, width), rim = len(rates), frames.shape, max(radius, 1)
+    if isinstance(frames, PackedMasks):
+        pixels, white = padded_pixels(frames), 1
+    else:
+        pixels, white = frames.contiguous(), 255
+    motion = rates.new_empty(pairs, height // block, width // block, 2)
+    pictures = rates.new_empty(pairs, height, width)
+    # In a run, each frame is smoothed once for its two pairs. A GPU would rather have more threads.
+    run = 1 if is_asynchronous(frames.device) else 16
+    inputs = pixels, rates.contiguous(), 1 / (16 * white), run
+    settings, constants = kernel_settings(block, radius, frames.device)
+    size = (height + 2 * rim) * (width + 2 * rim)
+    spaces = (
+        Workspace(torch.float32, size),
+        Workspace(torch.float32, 2 * size),
+        Workspace(torch.int16, 2 * size),
+        Workspace(torch.float32, width),
+    )
+    KERNEL.launch(
+        math.ceil(pairs / run), *inputs, *settings, *spaces, motion, pictures, **constants
+    )
+    return pictures, motion
+
+
 def _example(device: torch.device) -> Tensor:
-    return moving_edges(example_values(device, 2, 7, 11), example_values(device, 2, 2, 3, 2), 3)
+    masks = pack_masks(example_values(device, 3, 11, 19) < 0.4)
+    return dynamic_images(masks)[0]
 
 
-KERNEL = ItemKernel("filters", "moving_edges", _example)
+KERNEL = ItemKernel("motion", "dynamic_images", _example, atol=1e-4)

@@ -22,6 +22,11 @@ def clamp(value: Real, low: Real, high: Real) -> Real:
     return low if value < low else (high if value > high else value)
 
 
+def magnitude(a: Real, b: Real, c: Real, d: Real) -> Real:
+    """It is 0 only if all four are."""
+    return np.abs(a) + np.abs(b) + np.abs(c) + np.abs(d)
+
+
 def count_bits(word: int) -> int:
     """The set bits of an int64 that is not negative. Compilers know this as one instruction."""
     pairs = word - ((word >> 1) & 0x5555555555555555)

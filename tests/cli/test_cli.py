@@ -47,7 +47,7 @@ def test_the_demo_runs_every_method_and_leaves_nothing(run, cache):
 
 
 def test_doctor_says_which_path_runs(run):
-    assert "fuzzy_lbp PyTorch path (not a CUDA device)" in " ".join(
+    assert "pair_solver PyTorch path (not a CUDA device)" in " ".join(
         run("doctor", "--device", "cpu").split()
     )
 

@@ -123,10 +123,18 @@ def test_smooth_matches_its_definition(shape, target):
         torch.testing.assert_close(*both_paths(target, "smooth", partial(ops.smooth, images)))
 
 
-@pytest.mark.parametrize(("shape", "block"), [((3, 8, 8), 8), ((2, 13, 31), 4), ((4, 2, 2), 2)])
-def test_moving_edges_match_their_definition(shape, block, target):
-    job = partial(ops.dynamic_images, scattered(target[0], *shape) < 0.4, block=block)
-    torch.testing.assert_close(*both_paths(target, "moving_edges", job), rtol=0, atol=1e-4)
+@pytest.mark.parametrize(
+    ("shape", "block", "radius"), [((35, 16, 27), 8, 2), ((2, 13, 31), 5, 3), ((4, 2, 2), 2, 0)]
+)
+def test_dynamic_images_match_their_definition(shape, block, radius, target):
+    device, _ = target
+    grey = 255 * scattered(device, *shape)
+    grey[1::3] = grey[1::3] / 4 + 50  # The range of grey differs from pair to pair.
+    grey[2:4] = 0
+    rates = scattered(device, shape[0] - 1)
+    for frames in grey.byte(), ops.pack_masks(grey > 100):
+        job = partial(ops.dynamic_images, frames, block=block, radius=radius, rates=rates)
+        torch.testing.assert_close(*both_paths(target, "dynamic_images", job), rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(
