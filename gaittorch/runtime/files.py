@@ -26,10 +26,10 @@ STORE_INDEX = "store.json"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, tidy: bool = True) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of ``path`` only once it is complete."""
     try:
-        with temporary_path(path.parent) as partial:
+        with temporary_path(path.parent, tidy=tidy) as partial:
             yield partial
             partial.replace(path)
     except OSError as error:

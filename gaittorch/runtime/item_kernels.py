@@ -28,7 +28,7 @@ from gaittorch.runtime.kernels import Kernel, on_torch_stream
 from gaittorch.runtime.memory import tile_bytes
 from gaittorch.runtime.threads import free_threads, threaded_map
 
-_BYTES_PER_PART = 1 << 18  # Less than this is done before another thread has woken.
+_BYTES_PER_PART = 1 << 20  # Less than this is done before another thread has woken.
 _PARTS_PER_THREAD = 2
 _BLOCK_THREADS = 64
 _MAX_GPU_THREADS = 1 << 18  # About what the largest GPU holds at once.

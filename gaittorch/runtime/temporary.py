@@ -18,9 +18,14 @@ _LOCK_NAME = re.compile(r"(\.[0-9a-f]{32}\.partial|gaittorch-[0-9a-f]{32})\.lock
 
 
 @contextmanager
-def temporary_path(folder: Path, *, hidden: bool = True) -> Iterator[Path]:
-    """Yield a new path in ``folder``. Whatever is put there goes at the end, or after a kill."""
-    remove_abandoned(folder)
+def temporary_path(folder: Path, *, hidden: bool = True, tidy: bool = True) -> Iterator[Path]:
+    """Yield a new path in ``folder``. Whatever is put there goes at the end, or after a kill.
+
+    Args:
+        tidy: First remove what killed runs left there, which takes a listing of the folder.
+    """
+    if tidy:
+        remove_abandoned(folder)
     token, owner = uuid.uuid4().hex, os.getpid()
     path = folder / (f".{token}.partial" if hidden else f"gaittorch-{token}")
     lock_file = path.with_name(f"{path.name}.lock")

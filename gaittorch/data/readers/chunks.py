@@ -56,10 +56,11 @@ def stack_in_chunks(images: Iterable[tuple[int, NDArray[Any]]], max_bytes: int) 
 def _trim(number: int, image: NDArray[Any]) -> _TrimmedImage:
     """Cut a large image down to what is not black in it, if that is under half its width."""
     if image.dtype == np.uint8 and image.size >= _MIN_PIXELS_TO_TRIM:
-        width, word = image.shape[1], math.gcd(image.size, 8)
-        first, last = _extent(image.reshape(-1).view(f"u{word}"))
-        top, bottom = word * first // width, math.ceil(word * last / width)
-        left, right = _extent(np.bitwise_or.reduce(image[top:bottom]))
+        width = image.shape[1]
+        word = math.gcd(width, 8)  # So many pixels are looked at as one number.
+        is_lit = np.ascontiguousarray(image).view(f"u{word}").astype(bool)
+        top, bottom = _extent(is_lit)
+        left, right = (word * place for place in _extent(is_lit[top:bottom].T))
         # Beyond half, the black might be the walker and the rest the background.
         if 2 * (right - left) < width:
             pixels = image[top:bottom, left:right].copy()
@@ -67,10 +68,10 @@ def _trim(number: int, image: NDArray[Any]) -> _TrimmedImage:
     return _TrimmedImage(number, image, image.shape, None)
 
 
-def _extent(values: NDArray[Any]) -> tuple[int, int]:
-    """From the first value that is not 0 to after the last. Bytes are quicker to search."""
-    flags = values.astype(bool).tobytes()
-    return max(flags.find(1), 0), flags.rfind(1) + 1
+def _extent(flags: NDArray[np.bool]) -> tuple[int, int]:
+    """From the first row with a flag set to after the last. Bytes are quicker to search."""
+    text, size = flags.tobytes(), max(flags.shape[1], 1)
+    return max(text.find(1), 0) // size, text.rfind(1) // size + 1
 
 
 def _stack(frames: list[_TrimmedImage]) -> Chunk:

@@ -36,6 +36,7 @@ from gaittorch.runtime.files import PathLike, digest
 from gaittorch.runtime.memory import tile_bytes
 from gaittorch.runtime.options import SourceOptions, with_options
 from gaittorch.runtime.progress import progress_bar
+from gaittorch.runtime.temporary import remove_abandoned
 from gaittorch.runtime.workers import parallel_map, shared_workers
 
 _MAX_SHARD_WALKS = 128
@@ -152,6 +153,7 @@ def pack_listing(
     device: torch.device,
 ) -> Store:
     """Bring the listing's shards in ``folder`` up to date. No index is written."""
+    remove_abandoned(folder)
     root, chunk_bytes = listing.root, tile_bytes(CPU)  # Spawned workers do not inherit the budget.
     sizes = {}  # The number of records of each task, in the store's order.
     jobs: dict[Path, PackingJob] = defaultdict(list)

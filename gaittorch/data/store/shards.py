@@ -53,7 +53,8 @@ class Shard:
             "skips": json.dumps([list(vars(skip).values()) for skip in self.skips]),
         }
         arrays = concatenate(parts)
-        with replacing(self.path) as partial:
+        # A folder has thousands of shards, so it is tidied once, before they are packed.
+        with replacing(self.path, tidy=False) as partial:
             partial.write_bytes(save(arrays, signed(header, arrays)))
 
     def arrays(self) -> dict[str, Any]:
