@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 import sklearn.decomposition
 import sklearn.svm
+import sklearn.utils.extmath
 import torch
 import torch.nn.functional as F
 from scipy import ndimage, signal
@@ -220,6 +221,8 @@ def _benchmark_models(data: Path, size: Size, makers: dict[str, Any], use: str) 
 
 
 def pca(data: Path, size: Size) -> dict[str, Any]:
+    # scikit-learn-intelex 2026.2 imports this, which scikit-learn 1.10 has dropped.
+    vars(sklearn.utils.extmath).setdefault("stable_cumsum", np.cumsum)
     from sklearnex.decomposition import PCA
 
     makers = {

@@ -8,6 +8,12 @@ import numpy as np
 
 from gaittorch.runtime.primitives import HALF, ONE, ZERO, Array, Real, at, clamp, magnitude
 
+# Fuzzy pixels wait in ``sums``, after the total of each code, until there is a chunk of them. There
+# is a row for each neighbour's membership, and then one for the weight of each half of a code.
+CHUNK = 32
+MEMBERSHIPS = 256
+HALVES = MEMBERSHIPS + 8 * CHUNK
+
 
 def local_patterns(
     item: int,
@@ -23,7 +29,7 @@ def local_patterns(
     top, left, rows, columns = box[0], box[1], box[2], box[3]
     for code in range(256):
         sums[code] = ZERO
-    is_crisp, flat = slope == ZERO, 0
+    is_crisp, flat, waiting = slope == ZERO, 0, 0
     for y in range(top, top + rows):
         above, row, below = images[image, y], images[image, y + 1], images[image, y + 2]
         for x in range(left, left + columns):
@@ -38,12 +44,14 @@ def local_patterns(
             elif is_crisp:
                 sums[at(_half_code(a, b, c, d) + 16 * _half_code(e, f, g, h))] += ONE
             else:
-                a, b, c, d = _memberships(a, b, c, d, slope)
-                e, f, g, h = _memberships(e, f, g, h, slope)
-                for high in range(16):
-                    weight = _weight(e, f, g, h, high)
-                    for low in range(16):
-                        sums[16 * high + low] += weight * _weight(a, b, c, d, low)
+                _list_four(a, b, c, d, slope, sums, MEMBERSHIPS + waiting)
+                _list_four(e, f, g, h, slope, sums, MEMBERSHIPS + 4 * CHUNK + waiting)
+                waiting += 1
+                if waiting == CHUNK:
+                    _add_chunk(waiting, codes, sums)
+                    waiting = 0
+    if waiting:
+        _add_chunk(waiting, codes, sums)
 
     # A flat pixel is all ones when crisp, and every code alike when fuzzy.
     sums[255] += np.float32(flat if is_crisp else 0)
@@ -58,16 +66,34 @@ def _half_code(a: Real, b: Real, c: Real, d: Real) -> int:
     return low + (4 if c >= ZERO else 0) + (8 if d >= ZERO else 0)
 
 
-def _memberships(a: Real, b: Real, c: Real, d: Real, slope: Real) -> tuple[Real, ...]:
-    """How far each neighbour gives a 1."""
-    return (
-        clamp(HALF + a * slope, ZERO, ONE),
-        clamp(HALF + b * slope, ZERO, ONE),
-        clamp(HALF + c * slope, ZERO, ONE),
-        clamp(HALF + d * slope, ZERO, ONE),
-    )
+def _list_four(a: Real, b: Real, c: Real, d: Real, slope: Real, sums: Array, place: int) -> None:
+    sums[at(place)] = a * slope
+    sums[at(place + CHUNK)] = b * slope
+    sums[at(place + 2 * CHUNK)] = c * slope
+    sums[at(place + 3 * CHUNK)] = d * slope
 
 
-def _weight(a: Real, b: Real, c: Real, d: Real, half_code: int) -> Real:
-    first_two = (a if half_code & 1 else ONE - a) * (b if half_code & 2 else ONE - b)
-    return first_two * (c if half_code & 4 else ONE - c) * (d if half_code & 8 else ONE - d)
+def _add_chunk(count: int, codes: Array, sums: Array) -> None:
+    """A code's weight is the product of its halves' weights. Each loop is along the pixels."""
+    for half in range(2):
+        first, start = MEMBERSHIPS + 4 * CHUNK * half, HALVES + 16 * CHUNK * half
+        for pixel in range(CHUNK):
+            is_listed = pixel < count
+            a = _membership(sums[first + pixel] if is_listed else ZERO)
+            b = _membership(sums[first + CHUNK + pixel] if is_listed else ZERO)
+            c = _membership(sums[first + 2 * CHUNK + pixel] if is_listed else ZERO)
+            d = _membership(sums[first + 3 * CHUNK + pixel] if is_listed else ZERO)
+            for code in range(16):
+                first_two = (a if code & 1 else ONE - a) * (b if code & 2 else ONE - b)
+                last_two = (c if code & 4 else ONE - c) * (d if code & 8 else ONE - d)
+                sums[start + CHUNK * code + pixel] = first_two * last_two if is_listed else ZERO
+    for index in range(len(codes)):
+        code, total = codes[index], ZERO
+        low, high = HALVES + CHUNK * (code & 15), HALVES + CHUNK * (16 + (code >> 4))
+        for pixel in range(CHUNK):
+            total += sums[at(low + pixel)] * sums[at(high + pixel)]
+        sums[at(code)] += total
+
+
+def _membership(lead: Real) -> Real:
+    return clamp(HALF + lead, ZERO, ONE)

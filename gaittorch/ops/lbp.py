@@ -12,6 +12,7 @@ from gaittorch.runtime.devices import constant, full_precision
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.item_kernels import ItemKernel, Workspace
 from gaittorch.runtime.kernels import example_values
+from gaittorch.runtime.memory import empty_output
 from gaittorch.runtime.threads import tiled
 
 Regions = int | str | Sequence[Region] | None
@@ -92,9 +93,9 @@ def _histograms(frames: Frames, regions: Regions, threshold: float, uniform: boo
     boxes = region_pixels(tuple(regions), height - 2, width - 2)
     codes = constant(UNIFORM if uniform else _CODES, torch.int64, images.device)
     if KERNEL.accepts(images):
-        histograms = images.new_empty(count, len(boxes), len(codes))
+        histograms = empty_output((count, len(boxes), len(codes)), images.dtype, images.device)
         inputs = images.contiguous(), constant(boxes, torch.int64, images.device), codes
-        sums = Workspace(images.dtype, len(_CODES))
+        sums = Workspace(images.dtype, len(_CODES) + (8 + 2 * 16) * 32)
         slope = 0.5 / threshold if threshold else 0.0
         KERNEL.launch(count * len(boxes), *inputs, slope, sums, histograms)
         return histograms

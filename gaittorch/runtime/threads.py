@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from gaittorch.runtime.devices import is_plain, is_traced
-from gaittorch.runtime.memory import budget_bytes, tile_bytes, tiles
+from gaittorch.runtime.memory import budget_bytes, empty_output, tile_bytes, tiles
 
 # More would queue for the interpreter's lock, so further cores share a thread's operations.
 _MAX_THREADS = 8
@@ -85,7 +85,7 @@ def tiled(
     first = function(parts[0])
     if not is_plain(first):  # PyTorch would miss what other threads do.
         return torch.cat([first, *map(function, parts[1:])])
-    whole = first.new_empty(count, *first.shape[1:])
+    whole = empty_output((count, *first.shape[1:]), first.dtype, first.device)
     whole[parts[0]] = first
 
     def fill(tile: slice) -> None:
