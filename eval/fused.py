@@ -30,9 +30,15 @@ def trained(data: Path) -> Model:
 
 def splits(data: Path) -> dict[str, Any]:
     records = {}
-    for protocol in "casia-b-cross-view", "casia-b-cross-view-mt", "casia-b-cross-view-st":
-        record = gaittorch.evaluate(casia_b(data), "fused", protocol).to_dict()
-        records[protocol] = {key: record[key] for key in ("rank1", "rank1_interval", "map", "eer")}
+    for title, protocol, match in (
+        ("casia-b-cross-view", "casia-b-cross-view", "mean"),
+        ("casia-b-cross-view --set match=nearest", "casia-b-cross-view", "nearest"),
+        ("casia-b-cross-view-mt", "casia-b-cross-view-mt", "mean"),
+        ("casia-b-cross-view-st", "casia-b-cross-view-st", "mean"),
+    ):
+        result = gaittorch.evaluate(casia_b(data), "fused", protocol, settings={"match": match})
+        record = result.to_dict()
+        records[title] = {key: record[key] for key in ("rank1", "rank1_interval", "map", "eer")}
     return records
 
 

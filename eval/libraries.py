@@ -160,8 +160,7 @@ def table(record: dict[str, Any]) -> str:
         speed_up = job["theirs_s"] / job["ours_s"]
         rows.append([name, job["call"], *times, f"{speed_up:.1f}x", f"{job['differing']:.2%}"])
     loading = ", ".join(f"{name} {duration(time)}" for name, time in record["imports"].items())
-    processor = record["machine"]["cpu"]
-    return f"{markdown(rows, 2)}\n\nImports, on the same {processor}: {loading}."
+    return f"{markdown(rows, 2)}\n\nImporting them takes: {loading}."
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from .evaluation import compare as compare
 from .evaluation import evaluate as evaluate
 from .evaluation import sweep as sweep
 from .features import Cache as Cache
-from .features import extract as extract
 from .gallery import Gallery as Gallery
 from .gallery import enroll as enroll
 from .gallery import identify as identify
@@ -21,6 +20,7 @@ from .runtime.errors import GaitError as GaitError
 from .runtime.memory import memory_budget as memory_budget
 from .runtime.ranks import distributed as distributed
 from .training import Model as Model
+from .training import extract as extract
 from .training import train as train
 
 __version__: str

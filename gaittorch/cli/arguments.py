@@ -17,6 +17,7 @@ _METHODS = (
     "dynamics or dynamics-paper."
 )
 Method = Annotated[str, Option("--method", "-m", help=_METHODS)]
+OptionalMethod = Annotated[str | None, Option("--method", "-m", help=_METHODS)]
 Methods = Annotated[
     list[str] | None, Option("--method", "-m", help=f"{_METHODS} Give several to compare them.")
 ]

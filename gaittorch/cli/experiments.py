@@ -20,16 +20,19 @@ from gaittorch.runtime.options import DataOptions
 def extract(
     data: a.Data,
     output: Annotated[Path, Option("--output", "-o", help="The .npz file to write.")],
-    method: a.Method = "fused",
+    method: a.OptionalMethod = None,
+    model: Annotated[Path | None, Option(help="Write this trained model's embeddings.")] = None,
     set_: a.Set = None,
     config: a.Config = None,
     device: a.Device = "auto",
     **options: Unpack[DataOptions],
 ) -> None:
-    """Write the features of every walk."""
-    check_outputs({"features": output}, inputs=[data, config, options["background"]])
+    """Write the features of every walk, or a model's embeddings."""
+    check_outputs({"features": output}, inputs=[data, model, config, options["background"]])
     settings = a.read_settings(config, set_)
-    features = gaittorch.extract(data, method, settings=settings, device=device, **options)
+    features = gaittorch.extract(
+        data, method, model=model, settings=settings, device=device, **options
+    )
     finish(features, (output, features.save))
 
 

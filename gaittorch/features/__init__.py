@@ -1,7 +1,6 @@
 """A method's features for a whole data set, and their cache."""
 
 from gaittorch.features.cache import Cache
-from gaittorch.features.extraction import extract
 from gaittorch.features.features import Features
 
-__all__ = ["Cache", "Features", "extract"]
+__all__ = ["Cache", "Features"]

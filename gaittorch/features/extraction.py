@@ -8,27 +8,26 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gaittorch.data import Batch, Data, Skip, Store, load
+from gaittorch.data import Batch, Skip, Store
 from gaittorch.data.store.store import prefetch, split_by_budget
 from gaittorch.features.blocks import Block, FeatureFolder
 from gaittorch.features.features import Features
-from gaittorch.methods import METHODS, Method, MethodLike, create, traits_of
+from gaittorch.methods import METHODS, Method, traits_of
 from gaittorch.methods.contract import has_built_in_features, outside_classes
-from gaittorch.methods.registry import DEFAULT_METHOD, name_of
-from gaittorch.methods.settings import Settings, digest_of, extraction_arguments
+from gaittorch.methods.registry import name_of
+from gaittorch.methods.settings import digest_of, extraction_arguments
 from gaittorch.methods.table import FeatureTable, load_block
 from gaittorch.runtime import ranks
-from gaittorch.runtime.devices import CPU, DeviceLike, resolve_device
+from gaittorch.runtime.devices import CPU
 from gaittorch.runtime.errors import DataError, InputError
 from gaittorch.runtime.files import code_digest
 from gaittorch.runtime.memory import batch_bytes, budget_bytes
-from gaittorch.runtime.options import DataOptions, with_options
 from gaittorch.runtime.progress import progress_bar
 from gaittorch.runtime.threads import threaded_map
 
@@ -37,36 +36,6 @@ _BLOCK_BYTES, _BLOCK_S = 64 << 20, 5.0
 
 _Rows = tuple[list[str], Tensor]
 """The fingerprints of some walks, and their features."""
-
-
-@with_options
-def extract(
-    data: Data,
-    method: MethodLike = DEFAULT_METHOD,
-    *,
-    settings: Settings | None = None,
-    device: DeviceLike = "auto",
-    **options: Unpack[DataOptions],
-) -> Features:
-    """Work out a method's features for every usable walk, before anything is fitted.
-
-    Args:
-        data: Raw data or a store.
-        method: A name, an object with the four steps, or a function from a batch to features.
-        settings: Changes to the method's defaults.
-        device: ``auto``, ``cpu`` or ``cuda[:N]``.
-
-    Returns:
-        The features, of shape (walks, ...), with each walk's labels.
-
-    Example:
-        >>> import gaittorch
-        >>> data = gaittorch.data.write_synthetic("data", people=4)
-        >>> gaittorch.extract(data, "flbp-svm", conditions="cl").values.shape
-        torch.Size([8, 64, 58])
-    """
-    method, device = create(method, settings), resolve_device(device)
-    return extract_store(load(data, **options), method, device, cache=options["cache"])
 
 
 def extract_store(store: Store, method: Method, device: torch.device, *, cache: bool) -> Features:

@@ -1,7 +1,7 @@
 """Shape, texture and motion of each band of the body, under a metric learned in closed form."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -30,7 +30,7 @@ _HIDDEN = (0, 0, 0.4, 0.8, 1, 1, 1, 1, 0.8, 0.6, 0.4, 0.4, 0.4, 0.4, 0, 0)
 
 @dataclass
 class Fused(ClassifierMethod):
-    """An embedding of at most 1,024 values, compared with the mean of each person's walks.
+    """An embedding of at most 1,024 values, compared by its cosine.
 
     Args:
         descriptors: Any of ``outline``, ``gradients``, ``patterns``, ``flow`` and ``texture``,
@@ -40,6 +40,7 @@ class Fused(ClassifierMethod):
         landmarks: The most training walks that a kernel is taken against.
         torso: The weight of the bands that clothes hide most, beside 1 for the head and feet.
         axes: The most directions of a band that its kernel sees.
+        match: Compare a probe with the ``mean`` of a person's walks, or with the ``nearest`` one.
 
     Example:
         >>> import gaittorch
@@ -60,10 +61,12 @@ class Fused(ClassifierMethod):
     landmarks: int = learning(2560)
     torso: float = learning(0.6)
     axes: int = learning(512)
+    match: Literal["mean", "nearest"] = learning("mean")
 
     def __post_init__(self) -> None:
         for name in self.descriptors.split("+"):
             check_choice("descriptor", name, DESCRIPTORS)
+        check_choice("match", self.match, ("mean", "nearest"))
         check_positive(gamma=self.gamma, ridge=self.ridge)
         check_positive(landmarks=self.landmarks, torso=self.torso, axes=self.axes)
 
@@ -170,8 +173,8 @@ class Fused(ClassifierMethod):
         return F.normalize(torch.cat([embed_group(group) for group in range(_GROUPS)], 1))
 
     def classifier(self) -> NearestNeighbour:
-        """Return a new classifier that takes the cosine with each person's mean embedding."""
-        return NearestNeighbour(metric="cosine", pooled=True)
+        """Return a new classifier that takes the cosine with each person, as ``match`` says."""
+        return NearestNeighbour(metric="cosine", pooled=self.match == "mean")
 
     def _values_in_use(self, band: Tensor) -> Tensor:
         """The values of the chosen descriptors."""
