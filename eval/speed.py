@@ -83,7 +83,7 @@ def commands(data: Path) -> dict[str, Any]:
         on_cpu = "--device", "cpu"
         evaluate = partial(run, "evaluate", store, "-p", "casia-b-same-view", "--no-cache", *on_cpu)
         walk, probe = (data / "casia-b/021" / name / "090" for name in ("nm-01", "nm-02"))
-        enroll = partial(run, "enroll", gallery, "--no-cache", *on_cpu)
+        enroll = partial(run, "enroll", gallery, *on_cpu)
         return {
             "`--help`": run("--help"),
             "`demo`, with no kernel compiled yet": run(
@@ -97,7 +97,7 @@ def commands(data: Path) -> dict[str, Any]:
             },
             "`enroll` 2,200 of its walks": enroll(store, "--subjects", "001-020"),
             "`enroll` one more": enroll(walk, "--name", "021"),
-            "`identify` one walk": run("identify", gallery, probe, "--no-cache", *on_cpu),
+            "`identify` one walk": run("identify", gallery, probe, *on_cpu),
         }
 
 
