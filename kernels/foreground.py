@@ -30,8 +30,9 @@ def median_frame(
         for rank in range(frame):
             for x in range(size):
                 held, added = ranked[at(rank * run + x)], ranked[at(frame * run + x)]
-                ranked[at(rank * run + x)] = added if added < held else held
-                ranked[at(frame * run + x)] = held if added < held else added
+                comes_first = (added < held) | (held != held)  # NaN goes last.
+                ranked[at(rank * run + x)] = added if comes_first else held
+                ranked[at(frame * run + x)] = held if comes_first else added
     for x in range(size):
         scene[y, at(left + x)] = ranked[at(len(frames) // 2 * run + x)]
 

@@ -32,15 +32,16 @@ def count_cells(item: int, bits: Array, rows: Array, edges: Array, counts: Array
             counts[item, row, cell] = np.float32(255 * count)
 
 
-def row_reaches(item: int, bits: Array, centre: int, reaches: Array) -> None:
+def row_reaches(item: int, bits: Array, width: int, reaches: Array) -> None:
     """An item is a frame. Its rows are read seven bytes at a time, which an int64 holds."""
-    height, row_bytes = bits.shape[1], bits.shape[2]
+    height, row_bytes, centre = bits.shape[1], bits.shape[2], width // 2
     for y in range(height):
         left, right, is_empty = centre, centre, True
         for start in range(0, row_bytes, 7):
             word = 0
             for place in range(min(7, row_bytes - start)):
                 word |= np.int64(bits[item, y, at(start + place)]) << (8 * place)  # type: ignore[assignment]
+            word &= (1 << min(56, width - 8 * start)) - 1  # The last byte's padding may be set.
             if word != 0:
                 left = 8 * start + lowest_bit(word) if is_empty else left
                 right, is_empty = 8 * start + _bit_length(word), False

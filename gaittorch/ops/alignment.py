@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gaittorch.ops.bits import mask_bytes
 from gaittorch.ops.frames import as_float, check_images
 from gaittorch.runtime.errors import InputError
 from gaittorch.runtime.item_kernels import ItemKernel, Workspace
@@ -204,7 +205,9 @@ def sample_bodies(images: Tensor, table: Tensor, size: tuple[int, int], samples:
     if is_bytes and table.dtype == torch.float32 and SAMPLE.accepts(images, table):
         dtype = torch.uint8 if samples == 1 else torch.float32
         sums = empty_output((count, *size), dtype, images.device)
-        inputs = images.contiguous().view(torch.uint8), table, samples, _STRIP
+        is_summed_mask = samples > 1 and images.dtype == torch.bool
+        pixels = mask_bytes(images) if is_summed_mask else images.view(torch.uint8)
+        inputs = pixels.contiguous(), table, samples, _STRIP
         rows = Workspace(torch.int32, _STRIP * samples)
         SAMPLE.launch(count * math.ceil(size[0] / _STRIP), *inputs, rows, sums)
         return sums.view(images.dtype) if samples == 1 else sums.div_(samples**2)

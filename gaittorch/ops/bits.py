@@ -62,6 +62,11 @@ class PackedMasks:
         return words.view(self.bits.shape).view(torch.bool)[..., : self.width]
 
 
+def mask_bytes(masks: Tensor) -> Tensor:
+    """Bools as uint8 of 0 and 1. A True that came from Pillow is 255 in memory."""
+    return masks.view(torch.uint8).clamp(max=1)
+
+
 def padded_pixels(masks: PackedMasks) -> Tensor:
     """Contiguous uint8 pixels of 0 and 1, with blank columns up to a multiple of eight."""
     return PackedMasks(masks.bits, 8 * masks.bits.shape[2]).unpack().contiguous().view(torch.uint8)
@@ -91,8 +96,8 @@ def pack_masks(masks: Tensor) -> PackedMasks:
     if not isinstance(masks, Tensor) or masks.ndim != 3:
         raise InputError("masks must be a tensor of shape (N, H, W).")
     count, height, width = masks.shape
-    padded = masks.new_zeros(count, height, 8 * math.ceil(width / 8), dtype=torch.bool)
-    padded[..., :width] = masks
+    padded = masks.new_zeros(count, height, 8 * math.ceil(width / 8), dtype=torch.uint8)
+    padded[..., :width] = mask_bytes(masks.bool())
     # One product moves the lowest bit of each of eight bytes into the top byte.
     gathered = padded.view(torch.int64) * 0x0102040810204080
     return PackedMasks((gathered >> 56).to(torch.uint8), width)

@@ -64,7 +64,7 @@ def gait_period(frames: Frames, lengths: Tensor, times: Tensor) -> Tensor:
     lengths = check_lengths(lengths, frames.shape[0], frames.device)
     times = elapsed(times, lengths, frames.shape[0])
     intervals, durations = usual_intervals(times, lengths), _durations(times, lengths)
-    steps = torch.arange(_CANDIDATES + _PER_OCTAVE, device=frames.device)
+    steps = torch.arange(_CANDIDATES + _PER_OCTAVE, dtype=times.dtype, device=frames.device)
     hertz = 2 ** (steps / _PER_OCTAVE) / LONGEST_STRIDE_S
 
     cells = leg_cells(frames)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gaittorch.ops.bits import PackedMasks
+from gaittorch.ops.bits import PackedMasks, mask_bytes
 from gaittorch.runtime.errors import InputError
 
 Frames = Tensor | PackedMasks
@@ -28,7 +28,7 @@ def levels(frames: Frames) -> Tensor:
     if isinstance(frames, PackedMasks):
         frames = frames.unpack()
     if frames.dtype == torch.bool:
-        return frames.view(torch.uint8).float().mul_(255)
+        return mask_bytes(frames).float().mul_(255)
     return as_float(frames)
 
 

@@ -45,6 +45,7 @@ def energy_image(frames: Frames, lengths: Tensor, *, keep: Tensor | None = None)
         frames = pack_masks(frames)
     if keep is not None and keep.shape != frames.shape[:1]:
         raise InputError(f"keep must hold a bool for each of the {frames.shape[0]} frames.")
+    keep = None if keep is None else keep != 0
     if isinstance(frames, PackedMasks):
         total = _count_masks(frames, lengths, keep).float() * 255
     else:

@@ -96,7 +96,7 @@ def _histograms(frames: Frames, regions: Regions, threshold: float, uniform: boo
         histograms = empty_output((count, len(boxes), len(codes)), images.dtype, images.device)
         inputs = images.contiguous(), constant(boxes, torch.int64, images.device), codes
         sums = Workspace(images.dtype, len(_CODES) + (8 + 2 * 16) * 32)
-        slope = 0.5 / threshold if threshold else 0.0
+        slope = min(0.5 / threshold, 1e30) if threshold else 0.0
         KERNEL.launch(count * len(boxes), *inputs, slope, sums, histograms)
         return histograms
 

@@ -22,7 +22,7 @@ def leg_cells(frames: Frames) -> Tensor:
     """The foreground in a grid of cells on the lower legs, shape (F, rows, columns)."""
     total, height, width = frames.shape
     device = frames.device
-    rows = (torch.linspace(0.66, 0.97, _ROWS, device=device) * height).long()
+    rows = (torch.linspace(0.66, 0.97, _ROWS, dtype=torch.float32, device=device) * height).long()
     cell = torch.arange(width, device=device) * _COLUMNS // width  # Of each column of pixels.
     if isinstance(frames, PackedMasks) and CELLS_KERNEL.accepts(frames.bits):
         cells = frames.bits.new_empty(total, _ROWS, _COLUMNS, dtype=torch.float32)
@@ -40,7 +40,7 @@ def spread_of(cells: Tensor) -> Tensor:
     """The standard deviation of the shins and feet across the image, as a share of its width."""
     mass = cells[:, _ROWS // 2 :].sum(1)
     mass = mass / mass.sum(1, keepdim=True).clamp(min=1e-12)
-    x = torch.arange(_COLUMNS, device=cells.device) / _COLUMNS
+    x = torch.arange(_COLUMNS, dtype=cells.dtype, device=cells.device) / _COLUMNS
     centre = (mass * x).sum(1, keepdim=True)
     return (mass * (x - centre) ** 2).sum(1).sqrt()
 
@@ -100,7 +100,7 @@ def _timed_windows(lengths: Tensor, intervals: Tensor, total: int) -> tuple[Tens
 
     A shorter one would blur slow strides, and a longer one has peaks that fall between candidates.
     """
-    hop = 2 ** (-torch.log2(intervals * _WINDOW_FPS)).round().clamp(-1, 8)
+    hop = 2 ** (-torch.log2(intervals * _WINDOW_FPS)).round().nan_to_num(0).clamp(-1, 8)
     taken = (lengths / hop).ceil().long()
     places, inside, counts = windows(taken, _WINDOW, 2 * total)
     segment_ids = segment_ids_of(counts, len(places))[:, None]

@@ -81,7 +81,8 @@ def _standardise(values: Tensor, lengths: Tensor) -> Tensor:
 
 def _words(masks: PackedMasks) -> Tensor:
     """Each row as one int64, shape (F, H)."""
-    return F.pad(masks.bits, (0, 8 - masks.bits.shape[2])).contiguous().view(torch.int64)[..., 0]
+    words = F.pad(masks.bits, (0, 8 - masks.bits.shape[2])).contiguous().view(torch.int64)
+    return words[..., 0] & (2**masks.width - 1)
 
 
 @cache

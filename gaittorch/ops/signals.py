@@ -81,7 +81,7 @@ def row_reaches(masks: PackedMasks) -> Tensor:
     count, height, width = masks.shape
     if KERNEL.accepts(masks.bits):
         reaches = masks.bits.new_empty(count, 2, height, dtype=torch.float32)
-        KERNEL.launch(count, masks.bits.contiguous(), width // 2, reaches)
+        KERNEL.launch(count, masks.bits.contiguous(), width, reaches)
         return reaches
 
     pixels = masks.unpack().byte()

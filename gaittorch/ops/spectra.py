@@ -154,6 +154,11 @@ def harmonics(
         >>> series.flatten().round()
         tensor([5., 3., 1.])
     """
+    if signals.ndim != 2 or not phase.shape == weights.shape == signals.shape[:1]:
+        shapes = ", ".join(str(tuple(part.shape)) for part in (signals, phase, weights))
+        raise InputError(
+            f"signals, phase and weights need shapes (F, C), (F,) and (F,), not {shapes}."
+        )
     signals, total, device = as_float(signals), len(signals), signals.device
     lengths = check_lengths(lengths, total, device)
     angles = 2 * math.pi * phase[:, None] * torch.arange(1, count + 1, device=device)
