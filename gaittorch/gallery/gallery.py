@@ -111,7 +111,7 @@ class Gallery:
                 like = model.preparation if model else None
                 label = name_for_file(unfitted, model.name if model else method)
                 store = load(data, like=like, cache=False, **options)
-                in_use = settings_of(unfitted)
+                in_use = model.settings if model else settings_of(unfitted)
                 empty = GalleryContents(label, in_use, store.preparation, bool(model))
                 if not model:
                     behaviour = behaviour_of(unfitted, store.preparation, self.device, fitted=False)
