@@ -39,6 +39,7 @@ def test_help_names_every_method_and_protocol(run):
     assert [name for name in {*METHODS, *PROTOCOLS} - variants if name not in text] == []
 
 
+@pytest.mark.slow
 def test_the_demo_runs_every_method_and_leaves_nothing(run, cache):
     output = run("demo")
     assert "SYNTHETIC" in output

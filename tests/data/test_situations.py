@@ -64,6 +64,7 @@ def test_counts_come_from_the_data_however_many_views_it_has(views, store):
     assert result.rank_k(5)["nm"] == 100
 
 
+@pytest.mark.slow
 def test_an_svm_on_thousands_of_classes_fits_a_modest_budget():
     random, people = np.random.default_rng(0), np.arange(13_320) % 3_951
     centres = random.standard_normal((3_951, 512), np.float32)

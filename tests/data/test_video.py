@@ -298,6 +298,7 @@ def test_a_repack_that_stopped_within_a_long_clip_is_not_read_as_a_mixture(tmp_p
         gaittorch.load(tmp_path / "store")
 
 
+@pytest.mark.slow
 def test_a_long_clip_needs_no_more_memory_than_a_short_one(tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "MAX_SHARD_FRAMES", 150)
     peaks = []

@@ -95,6 +95,7 @@ def trial(request, walkers, tmp_path, monkeypatch):
     return check, seconds
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_loses_nothing_and_the_rerun_equals_a_clean_run(trial):
     (check, seconds), draw, kills = trial, random.Random(0), 0
     for attempt in range(100):

@@ -174,6 +174,7 @@ print(int(values))
 """
 
 
+@pytest.mark.slow
 def test_compiled_code_is_cached_outside_a_read_only_package_until_its_source_changes(tmp_path):
     command = [sys.executable, "-c", RUN_FILL, tmp_path / "fill.py", *map(FILL.format, (1, 1, 22))]
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}

@@ -37,6 +37,7 @@ def everything(walkers, folder):
         np.savez(folder / f"{os.environ['RANK']}.npz", **found)
 
 
+@pytest.mark.slow
 def test_two_and_three_ranks_give_what_one_gives(walkers, tmp_path, monkeypatch):
     for count in 1, 2, 3:
         monkeypatch.setenv("GAITTORCH_CACHE", str(tmp_path / f"{count}/cache"))
@@ -109,6 +110,7 @@ def test_a_folder_that_not_every_rank_sees_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_command_runs_under_torchrun_and_prints_once(walkers, tmp_path):
     launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m"
     options = "-m", "gei-lda", "--device", "cpu", "--json", tmp_path / "result.json"

@@ -101,6 +101,7 @@ def test_workers_end_when_their_parent_is_killed():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.parametrize(("method", "said"), [("fork", "[1, 2]"), ("spawn", "if __name__ ==")])
+@pytest.mark.slow
 def test_a_script_with_no_guard_works_or_is_told_what_to_add(method, said, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
