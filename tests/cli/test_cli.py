@@ -112,6 +112,7 @@ def test_names_from_the_data_cannot_steer_the_terminal(run, tmp_path):
     assert r"\x1b[2Jeve, b\xe9a" in output
 
 
+@pytest.mark.slow
 def test_reports_exports_bench_and_the_cache_from_the_command_line(run, store, tmp_path):
     page, paper = tmp_path / "report.html", tmp_path / "paper"
     options = "--report", page, "--export", paper, "--figures", "png"

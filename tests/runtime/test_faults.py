@@ -17,7 +17,10 @@ from gaittorch.gallery.files import GalleryContents
 from tests.processes import ended, start
 from tests.trees import masks_of
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks and kills processes")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="forks and kills processes"),
+]
 resource = pytest.importorskip("resource")
 FILE_EVENTS = ("open", "os.rename", "os.remove", "os.mkdir")
 
@@ -95,7 +98,6 @@ def trial(request, walkers, tmp_path, monkeypatch):
     return check, seconds
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_moment_loses_nothing_and_the_rerun_equals_a_clean_run(trial):
     (check, seconds), draw, kills = trial, random.Random(0), 0
     for attempt in range(100):

@@ -19,7 +19,10 @@ from gaittorch.runtime import memory, ranks
 from tests.processes import on_ranks
 from tests.trees import masks_of
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks and kills processes")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="forks and kills processes"),
+]
 ACROSS = Protocol("across", ("nm-0[1-4]",), {"cl": ("cl-*",)}, across="view", train_subjects="1-4")
 RUNS = [("fused", ACROSS), ("flbp-svm", "casia-b-same-view"), ("stps-mlp", "holdout")]
 
@@ -37,7 +40,6 @@ def everything(walkers, folder):
         np.savez(folder / f"{os.environ['RANK']}.npz", **found)
 
 
-@pytest.mark.slow
 def test_two_and_three_ranks_give_what_one_gives(walkers, tmp_path, monkeypatch):
     for count in 1, 2, 3:
         monkeypatch.setenv("GAITTORCH_CACHE", str(tmp_path / f"{count}/cache"))
@@ -110,7 +112,6 @@ def test_a_folder_that_not_every_rank_sees_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 def test_the_command_runs_under_torchrun_and_prints_once(walkers, tmp_path):
     launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m"
     options = "-m", "gei-lda", "--device", "cpu", "--json", tmp_path / "result.json"
